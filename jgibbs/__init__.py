@@ -1,0 +1,1 @@
+"""What unlabeled data do to generalization."""

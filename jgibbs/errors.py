@@ -1,0 +1,9 @@
+"""The two ways in which jgibbs says no."""
+
+
+class InputError(ValueError):
+    """A setting, a file or a user's part is invalid. The command exits with status 2."""
+
+
+class UntrustedError(RuntimeError):
+    """A computation ran, but its result cannot be trusted. The command exits with status 1."""
