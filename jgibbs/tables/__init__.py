@@ -1,0 +1,18 @@
+"""Read a user's table into features and labels, and write results that spreadsheets can open."""
+
+from jgibbs.tables.bundled import BUNDLED_NAMES, is_bundled
+from jgibbs.tables.features import MAX_CATEGORIES, FeatureEncoding
+from jgibbs.tables.reading import FeatureTable, Table, read_features, read_table
+from jgibbs.tables.writing import write_csv
+
+__all__ = [
+    "BUNDLED_NAMES",
+    "MAX_CATEGORIES",
+    "FeatureEncoding",
+    "FeatureTable",
+    "Table",
+    "is_bundled",
+    "read_features",
+    "read_table",
+    "write_csv",
+]

@@ -1,0 +1,84 @@
+"""Decide whether a column holds numbers, and read them."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from jgibbs.errors import InputError
+from jgibbs.tables.sheet import Column
+from jgibbs.tables.spelling import NO_NUMBER, counted, number_pattern, quote
+
+# "1,5", "1 234.5", "(12)", "$3" and "40%": a column of these must not pass for categories.
+FORMATTED_NUMBER = (
+    r"^[-+−(<>~'\p{Sc}\p{Zs}]*[.,]?\p{Nd}[\p{Nd}.,．，'’\p{Zs}]*(?:[eE][+-]?[0-9]+)?"
+    r"[-%)\p{Sc}\p{Zs}]*$"
+)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column read as numbers, with NaN where a cell is missing or unreadable."""
+
+    column: Column
+    decimal: str
+    values: np.ndarray
+    unreadable: np.ndarray
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.unreadable.any() and bool(np.isnan(self.values).all())
+
+    @property
+    def is_mostly_numeric(self) -> bool:
+        if not self.unreadable.any():
+            return True
+        others = self.column.trimmed().filter(self.unreadable)
+        formatted = np.count_nonzero(pc.match_substring_regex(others, FORMATTED_NUMBER))
+        return bool(np.isfinite(self.values).sum() + formatted >= len(others) - formatted)
+
+    def checked(self, *, can_ignore: bool) -> np.ndarray:
+        if self.unreadable.any():
+            raise self._error(can_ignore)
+        return self.values
+
+    def _error(self, can_ignore: bool) -> InputError:
+        index, *others = np.flatnonzero(self.unreadable).tolist()
+        text = self.column.cells[index].as_py().strip()
+        other_mark = "," if self.decimal == "." else "."
+        if re.match(number_pattern(other_mark), text) and other_mark in text:
+            advice = (
+                f"Pass --decimal '{other_mark}' if that is the decimal mark; "
+                "if it marks thousands, save the numbers without it"
+            )
+        elif pc.match_substring_regex(text, FORMATTED_NUMBER).as_py():
+            advice = (
+                f"Save plain numbers such as -1234{self.decimal}5, without thousands marks or "
+                "symbols (--decimal sets the decimal mark)"
+            )
+        elif index == 0:
+            advice = "Correct or empty the cell (or delete the row, if it holds units)"
+        else:
+            advice = "Correct or empty the cell"
+        if can_ignore:
+            advice += f", or pass --ignore {quote(self.column.name)}"
+        more = f" ({counted(len(others), 'more such cell')} below)" if others else ""
+        return self.column.error_at(
+            index, f"is not a finite number, in a column of numbers{more}. {advice}."
+        )
+
+
+def parse_numbers(column: Column, decimal: str) -> Numbers:
+    text = pc.replace_substring(column.trimmed(), "\N{MINUS SIGN}", "-")
+    is_number = np.asarray(pc.match_substring_regex(text, number_pattern(decimal)))
+    digits = text.filter(is_number)
+    if decimal != ".":
+        digits = pc.replace_substring(digits, decimal, ".")
+    values = np.full(len(text), np.nan)
+    values[is_number] = np.asarray(digits.cast(pa.float64()))
+    unreadable = np.isinf(values)
+    markers = pa.array(sorted(NO_NUMBER), text.type)
+    unreadable[~is_number] = ~np.asarray(pc.is_in(pc.utf8_lower(text.filter(~is_number)), markers))
+    return Numbers(column, decimal, values, unreadable)

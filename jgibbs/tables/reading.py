@@ -1,0 +1,185 @@
+"""The two entry points: read a labeled table, and read a later file with a saved encoding."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jgibbs.errors import InputError
+from jgibbs.tables.bundled import is_bundled, load_bundled
+from jgibbs.tables.features import (
+    EncodedColumn,
+    FeatureEncoding,
+    TextFeature,
+    encode_column,
+    feature_matrix,
+    learn_column,
+)
+from jgibbs.tables.formats import FileOptions, open_sheet
+from jgibbs.tables.labels import read_labels
+from jgibbs.tables.layout import Required
+from jgibbs.tables.selection import select_columns
+from jgibbs.tables.sheet import Sheet, sheet_from_arrow
+from jgibbs.tables.spelling import counted, listing, quote
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """A file's rows, and their features.
+
+    Attributes:
+        rows: Every column as the text that the file holds, in order, without empty rows.
+        row_numbers: Each row's number as a spreadsheet shows it, for messages.
+        features: Finite float64 values of shape (rows, features), not standardised.
+        feature_encoding: How the columns became features.
+        summary: What was read, to show to the user.
+    """
+
+    rows: pd.DataFrame
+    row_numbers: np.ndarray
+    features: np.ndarray
+    feature_encoding: FeatureEncoding
+    summary: str
+
+
+@dataclass(frozen=True, eq=False)
+class Table(FeatureTable):
+    """A table with a label column.
+
+    Attributes:
+        label_column: That column's name, as the file spells it.
+        classes: The classes as the file spells them: numbers in order, then words.
+        class_index: Each row's position in `classes`, or -1 if it is unlabeled.
+    """
+
+    label_column: str
+    classes: tuple[str, ...]
+    class_index: np.ndarray
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each row's class, or None if it is unlabeled."""
+        return np.array([*self.classes, None], dtype=object)[self.class_index]
+
+    @property
+    def is_labeled(self) -> np.ndarray:
+        return self.class_index >= 0
+
+
+def read_table(
+    path: str | Path,
+    *,
+    label: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    unlabeled: str | None = None,
+    sep: str | None = None,
+    decimal: str = ".",
+    encoding: str = "utf-8",
+    skip_rows: int = 0,
+) -> Table:
+    """Read a CSV, TSV, xlsx or Parquet file, or a bundled set such as "breast-cancer".
+
+    Args:
+        path: The file, or the bundled set's name.
+        label: The column of classes; by default the one called "label".
+        ignore: Columns that are not features.
+        unlabeled: The only text, besides an empty cell, that marks a row as unlabeled.
+        sep: The separator of a text file; by default taken from its header.
+        decimal: The decimal mark, "." or ",".
+        encoding: The encoding of a text file.
+        skip_rows: The number of rows above the header.
+
+    Raises:
+        InputError: The file is unreadable or ambiguous. The message says where, and what to do.
+    """
+    options = FileOptions(sep, decimal, encoding, skip_rows)
+    label = label or "label"
+    ignore = [ignore] if isinstance(ignore, str) else ignore or []
+    with _errors_naming(path):
+        sheet = _open(path, options, Required([label], "Name the column of classes with --label."))
+        label_column = sheet.column(label)
+        candidates, left_out = select_columns(sheet, label_column, ignore)
+        encoded = []
+        for column in candidates:
+            if learned := learn_column(column, decimal):
+                encoded.append(learned)
+            else:
+                left_out.append(f"{quote(column.name)} (empty)")
+        if not encoded:
+            reasons = f" Left out: {listing(left_out)}." if left_out else ""
+            raise InputError(f"no column besides the label can be a feature.{reasons}")
+        labels = read_labels(label_column, unlabeled)
+        return Table(
+            rows=sheet.to_frame(),
+            row_numbers=sheet.row_numbers,
+            features=feature_matrix(encoded),
+            feature_encoding=FeatureEncoding(tuple(column.feature for column in encoded)),
+            summary=f"{_summarize(sheet, encoded, left_out)}\n{labels.summary}",
+            label_column=label_column.name,
+            classes=labels.classes,
+            class_index=labels.class_index,
+        )
+
+
+def read_features(
+    path: str | Path,
+    feature_encoding: FeatureEncoding,
+    *,
+    sep: str | None = None,
+    decimal: str = ".",
+    encoding: str = "utf-8",
+    skip_rows: int = 0,
+) -> FeatureTable:
+    """Read a file into the features of an earlier table. The options are those of `read_table`.
+
+    Columns are found by name, and others are passed over. A category that the earlier table
+    lacked counts as missing, and the summary says so.
+    """
+    options = FileOptions(sep, decimal, encoding, skip_rows)
+    names = [feature.name for feature in feature_encoding.columns]
+    with _errors_naming(path):
+        sheet = _open(path, options, Required(names, "The model needs all of its columns."))
+        encoded = [
+            encode_column(feature, sheet.column(feature.name), decimal)
+            for feature in feature_encoding.columns
+        ]
+        return FeatureTable(
+            rows=sheet.to_frame(),
+            row_numbers=sheet.row_numbers,
+            features=feature_matrix(encoded),
+            feature_encoding=feature_encoding,
+            summary=_summarize(sheet, encoded, left_out=[]),
+        )
+
+
+@contextmanager
+def _errors_naming(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error.__cause__
+
+
+def _open(path: str | Path, options: FileOptions, required: Required) -> Sheet:
+    if not is_bundled(path):
+        return open_sheet(Path(path), options, required)
+    table = load_bundled(str(path))
+    required.check(table.column_names, "A bundled set's classes are in 'label'.")
+    return sheet_from_arrow(table, options.decimal, "bundled with scikit-learn")
+
+
+def _summarize(sheet: Sheet, encoded: Sequence[EncodedColumn], left_out: Sequence[str]) -> str:
+    texts = [quote(c.feature.name) for c in encoded if isinstance(c.feature, TextFeature)]
+    text_names = f" ({listing(texts, 5)})" if texts else ""
+    parts = [
+        f"{counted(len(encoded) - len(texts), 'numeric column')}, "
+        f"{counted(len(texts), 'text column')}{text_names}, "
+        f"{counted(sum(column.missing_count for column in encoded), 'missing cell')}",
+        *(column.note for column in encoded if column.note),
+    ]
+    if left_out:
+        parts.append(f"left out {listing(left_out)}")
+    return f"Read {counted(len(sheet.row_numbers), 'row')} ({sheet.origin}): {'; '.join(parts)}."
