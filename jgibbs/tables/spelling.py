@@ -27,7 +27,7 @@ def name_key(name: str) -> str:
 
 def value_key(text: str, decimal: str = ".,") -> Decimal | str:
     """A key that "Yes" and " yes" share, as do "1" and "1.0"."""
-    folded = fold(text)
+    folded = fold(text).replace("\N{MINUS SIGN}", "-")
     if re.match(number_pattern(decimal), folded):
         return Decimal(folded.replace(",", "."))
     return folded

@@ -18,6 +18,7 @@ def read(save):
         (["-1", "+1", ""], ["-1", "+1", None], "1 unlabeled row."),
         (["yes", " Yes", "yes", "no"], ["yes", "yes", "yes", "no"], "merged 'yes' = 'Yes'"),
         (["1", "1.0", "0"], ["1", "1", "0"], "merged '1' = '1.0'"),
+        (["-1", "−1", "1"], ["-1", "-1", "1"], "merged"),
         (["None", "mild", " "], ["None", "mild", None], "'None' 1"),
         (["0", "1", "NA"], ["0", "1", None], "1 written 'NA'"),
         (["a", "b", "n/a"], ["a", "b", None], "1 written 'n/a'"),
