@@ -1,5 +1,16 @@
 """The formulas, as differentiable JAX that shares no code with the simulator."""
 
+from jgibbs.theory.bounds import (
+    Interval,
+    independent_labels_bound,
+    partition_bound,
+    proposition_1,
+    proposition_3,
+)
+from jgibbs.theory.enumeration import Enumeration, enumerate_world
+from jgibbs.theory.expansion import TwoStage, estimate_two_stage, two_stage
+from jgibbs.theory.limit import MinimiserLimit, minimiser_limit
+from jgibbs.theory.logistic import logistic_loss, logistic_two_stage
 from jgibbs.theory.mean import (
     REGIMES,
     MeanEstimate,
@@ -8,12 +19,48 @@ from jgibbs.theory.mean import (
     mean_regime,
     supervised_mean,
 )
+from jgibbs.theory.pnu import BestGamma, pnu_best_gamma, pnu_error_bound, pnu_variance
+from jgibbs.theory.printed import (
+    PrintedExcess,
+    PrintedMean,
+    printed_corollary_1,
+    printed_corollary_2,
+    printed_equation_13,
+)
+from jgibbs.theory.ratio import BestLam, best_lam
+from jgibbs.theory.world import FiniteWorld
 
 __all__ = [
     "REGIMES",
+    "BestGamma",
+    "BestLam",
+    "Enumeration",
+    "FiniteWorld",
+    "Interval",
     "MeanEstimate",
+    "MinimiserLimit",
+    "PrintedExcess",
+    "PrintedMean",
     "SupervisedMean",
+    "TwoStage",
+    "best_lam",
+    "enumerate_world",
+    "estimate_two_stage",
+    "independent_labels_bound",
+    "logistic_loss",
+    "logistic_two_stage",
     "mean_estimation",
     "mean_regime",
+    "minimiser_limit",
+    "partition_bound",
+    "pnu_best_gamma",
+    "pnu_error_bound",
+    "pnu_variance",
+    "printed_corollary_1",
+    "printed_corollary_2",
+    "printed_equation_13",
+    "proposition_1",
+    "proposition_3",
     "supervised_mean",
+    "two_stage",
 ]

@@ -45,7 +45,8 @@ def _radii(norm: Scalar, spread: Scalar, d: Scalar, focus: Scalar) -> tuple[Arra
     focus = jnp.clip(focus, low, high)
     # With r = focus + width·sinh(v), the spacing grows with the distance from the focus.
     width = jnp.maximum(0.1 * focus, 1e-3 * spread)
-    v, weight = gauss_legendre(*jnp.arcsinh((jnp.stack([low, high]) - focus) / width), _RADII)
+    first, last = jnp.arcsinh((jnp.stack([low, high]) - focus) / width)
+    v, weight = gauss_legendre(first, last, _RADII)
     return focus + width * jnp.sinh(v), width * jnp.cosh(v) * weight
 
 

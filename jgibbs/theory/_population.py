@@ -1,0 +1,126 @@
+"""Populations as weighted rows, and the minimisers and moments of a loss over them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Scalar
+
+from jgibbs.theory._numerics import Abstain
+
+Vector = Float[Array, " d"]
+Matrix = Float[Array, "d d"]
+Loss = Callable[[Vector, Vector, Scalar], Scalar]
+
+
+class Rows(NamedTuple):
+    """A measure on (x, y). Its weights need not add up to 1."""
+
+    x: Float[Array, "rows d"]
+    y: Float[Array, " rows"]
+    weight: Float[Array, " rows"]
+
+
+class Labeling(NamedTuple):
+    """What one teacher does to the population."""
+
+    # Every row, with y = keep·ŷ.
+    pseudo: Rows
+    # For y = ±1, the density of rows on the surface y·score = T.
+    boundary: Rows
+
+
+class Population(NamedTuple):
+    labeled: Rows
+    label_with: Callable[[Vector], Labeling]
+    # How many exchangeable directions each coordinate stands for.
+    multiplicity: Vector
+
+    def trace(self, matrix: Matrix) -> Scalar:
+        return self.multiplicity @ jnp.diagonal(matrix)
+
+
+class Fit(NamedTuple):
+    """The two stages with infinitely many rows, and the measures that the student sees."""
+
+    teacher: Vector
+    student: Vector
+    pseudo: Rows
+    boundary: Rows
+    training: Rows
+
+
+def fit(loss: Loss, population: Population, lam: Scalar, abstain: Abstain) -> Fit:
+    labeled = population.labeled
+    teacher = _minimise(loss, labeled, jnp.zeros_like(labeled.x[0]))
+    pseudo, boundary = population.label_with(teacher)
+    if abstain == "drop":
+        pseudo = pseudo._replace(weight=pseudo.weight * jnp.abs(pseudo.y))
+    training = Rows(
+        jnp.concatenate([labeled.x, pseudo.x]),
+        jnp.concatenate([labeled.y, pseudo.y]),
+        jnp.concatenate([labeled.weight, lam * pseudo.weight]) / (1 + lam),
+    )
+    return Fit(teacher, _minimise(loss, training, teacher), pseudo, boundary, training)
+
+
+def risk(loss: Loss, rows: Rows, w: Vector) -> Scalar:
+    return rows.weight @ jax.vmap(loss, (None, 0, 0))(w, rows.x, rows.y)
+
+
+def gradients(loss: Loss, rows: Rows, w: Vector) -> Float[Array, "rows d"]:
+    return jax.vmap(jax.grad(loss), (None, 0, 0))(w, rows.x, rows.y)
+
+
+def hessian(loss: Loss, rows: Rows, w: Vector) -> Matrix:
+    return jax.hessian(risk, argnums=2)(loss, rows, w)
+
+
+def second_moment(rows: Rows, a: Float[Array, "rows d"], b: Float[Array, "rows d"]) -> Matrix:
+    return (rows.weight * a.T) @ b
+
+
+def covariance(rows: Rows, a: Float[Array, "rows d"], b: Float[Array, "rows d"]) -> Matrix:
+    """Missing weight counts as rows where a = b = 0, which is what a dropped row contributes."""
+    return second_moment(rows, a, b) - jnp.outer(rows.weight @ a, rows.weight @ b)
+
+
+def _minimise(loss: Loss, rows: Rows, start: Vector) -> Vector:
+    def gradient(w: Vector) -> Vector:
+        return jax.grad(risk, argnums=2)(loss, rows, w)
+
+    def solve_linear(linear: Callable[[Vector], Vector], b: Vector) -> Vector:
+        return jnp.linalg.solve(jax.jacfwd(linear)(b), b)
+
+    return jax.lax.custom_root(gradient, start, _newton, solve_linear)
+
+
+class _Iterate(NamedTuple):
+    w: Vector
+    step: Vector
+    damping: Scalar
+    residual: Scalar
+    tries: Array
+
+
+def _newton(gradient: Callable[[Vector], Vector], start: Vector) -> Vector:
+    """Newton's method, halving any step that fails to shrink the gradient. NaN if it stalls."""
+
+    def converged(at: _Iterate) -> Array:
+        small = at.step @ at.step <= jnp.finfo(start.dtype).eps * (1 + at.w @ at.w)
+        return small & jnp.isfinite(at.residual)
+
+    def advance(at: _Iterate) -> _Iterate:
+        w = at.w - at.damping * at.step
+        curvature, slope = jax.jacfwd(lambda v: (gradient(v),) * 2, has_aux=True)(w)
+        step = jnp.linalg.solve(curvature, slope)
+        accepted = _Iterate(w, step, one, slope @ slope, at.tries + 1)
+        rejected = at._replace(damping=at.damping / 2, tries=at.tries + 1)
+        better = accepted.residual < at.residual
+        return jax.tree.map(lambda a, b: jnp.where(better, a, b), accepted, rejected)
+
+    one = jnp.ones((), start.dtype)
+    first = _Iterate(start, jnp.zeros_like(start), one, jnp.inf * one, jnp.asarray(0))
+    last = jax.lax.while_loop(lambda at: (at.tries < 60) & ~converged(at), advance, first)
+    return jnp.where(converged(last), last.w - last.step, jnp.nan)

@@ -1,0 +1,195 @@
+"""The two-stage expansion: a pseudo-labeled minimiser's risks to first order in 1/n."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.stats import norm as normal
+from jaxtyping import Array, ArrayLike, Float, Scalar, ScalarLike
+
+from jgibbs.errors import InputError
+from jgibbs.theory._mixture import mixture
+from jgibbs.theory._numerics import Abstain, as_floats, check_abstain
+from jgibbs.theory._population import (
+    Labeling,
+    Loss,
+    Population,
+    Rows,
+    Vector,
+    covariance,
+    fit,
+    gradients,
+    hessian,
+    risk,
+    second_moment,
+)
+
+
+class TwoStage(NamedTuple):
+    """Large-n values at α = ∞ and η = λ, which are NaN where a population risk has no minimiser.
+
+    `excess_bias` is the part of `excess_risk` that stays as n → ∞. It, `keep_rate` and the two
+    norms are limits, with no term in 1/n.
+    """
+
+    gen_error: Scalar
+    train_risk: Scalar
+    risk: Scalar
+    excess_risk: Scalar
+    keep_rate: Scalar
+    excess_bias: Scalar
+    teacher_norm: Scalar
+    student_norm: Scalar
+
+
+def two_stage(
+    loss: Loss,
+    n: ScalarLike,
+    lam: ScalarLike,
+    sigma: ScalarLike,
+    d: ScalarLike,
+    threshold: ScalarLike = 0.0,
+    abstain: Abstain = "drop",
+    norm: ScalarLike = 1.0,
+    class_prior: ScalarLike = 0.5,
+) -> TwoStage:
+    """The expansion on X | Y ~ N(Yμ, σ²I), with ‖μ‖ = `norm` and P(Y = 1) = `class_prior`.
+
+    Write g for the gradient of `loss(w, x, y)`, w₀ for the minimiser of the population risk L_P,
+    and w_λ for that of the population training risk when w₀ labels, with Hessians J₀ and J. Let
+    ĝ(v) be g(w_λ) on a row labeled by teacher v, and A = ∂E[ĝ]/∂v · J₀⁻¹ at v = w₀. Then
+
+        u           = g(w_λ) − λ A g(w₀)
+        gen_error   = tr(J⁻¹ Cov[u, g(w_λ)]) / (n (1 + λ))
+        Cov(W)      = J⁻¹ (Cov[u] + λ Cov[ĝ]) J⁻¹ / (n (1 + λ)²)
+        excess_risk = L_P(w_λ) − L_P(w₀) + tr(∇²L_P(w_λ) Cov(W)) / 2
+
+    The last line omits ∇L_P(w_λ)·E[W − w_λ], which is of order 1/n too.
+
+    The loss includes its ridge, and must be smooth and convex in w. It is called on vectors of
+    length 2 whatever d is, so it may depend on them only through w·x, ‖w‖² and an added multiple
+    of ‖x‖². The score is w·x, and y is ±1, or 0 for a row rejected under "zero". Each new `loss`
+    object compiles anew: close over its settings inside your own `jax.jit`, as
+    `logistic_two_stage` does. Settings outside the model, such as T < 0, give NaN.
+    """
+    check_abstain(abstain)
+    settings = as_floats(n, lam, sigma, d, threshold, norm, class_prior)
+    return _on_mixture(loss, abstain, *settings)
+
+
+def estimate_two_stage(
+    loss: Loss,
+    x: Float[ArrayLike, "rows d"],
+    y: Float[ArrayLike, " rows"],
+    n: ScalarLike,
+    lam: ScalarLike,
+    threshold: ScalarLike = 0.0,
+    abstain: Abstain = "drop",
+    bandwidth: ScalarLike | None = None,
+) -> TwoStage:
+    """An estimate of `two_stage` for the population that a table's rows came from.
+
+    The loss is any smooth convex function with the score w·x, and y is ±1. A table has no rows on
+    the boundaries in ∂E[ĝ]/∂v = Σ_s E[δ(s w₀·x − T) g(w_λ, x, s) s xᵀ], so δ becomes a Gaussian
+    kernel of width `bandwidth`, by default std(score)·rows^(−1/5)/2. The result is noisy and
+    biased, and its derivatives miss the rows that change their labels.
+    """
+    check_abstain(abstain)
+    if jnp.ndim(x) != 2 or jnp.shape(y) != jnp.shape(x)[:1]:
+        raise InputError(
+            f"x must be (rows, d) and y (rows,), not {jnp.shape(x)} and {jnp.shape(y)}"
+        )
+    return _on_table(loss, abstain, bandwidth, *as_floats(x, y, n, lam, threshold))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _on_mixture(
+    loss: Loss,
+    abstain: Abstain,
+    n: Scalar,
+    lam: Scalar,
+    sigma: Scalar,
+    d: Scalar,
+    threshold: Scalar,
+    norm: Scalar,
+    class_prior: Scalar,
+) -> TwoStage:
+    population = mixture(norm, sigma, d, class_prior, threshold)
+    result = _expand(loss, population, n, lam, abstain)
+    # A term in ‖x‖² adds the same constant to the risk for each direction outside the plane.
+    origin, label = jnp.zeros(2, n.dtype), jnp.ones_like(n)
+    outside = (d - 2) * (loss(origin, origin.at[1].set(sigma), label) - loss(origin, origin, label))
+    result = result._replace(risk=result.risk + outside, train_risk=result.train_risk + outside)
+    valid = (n > 0) & (lam >= 0) & (sigma > 0) & (d >= 1) & (threshold >= 0)
+    valid &= (class_prior >= 0) & (class_prior <= 1)
+    return TwoStage(*jnp.where(valid, jnp.stack(result), jnp.nan))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _on_table(
+    loss: Loss,
+    abstain: Abstain,
+    bandwidth: Scalar | None,
+    x: Float[Array, "rows d"],
+    y: Float[Array, " rows"],
+    n: Scalar,
+    lam: Scalar,
+    threshold: Scalar,
+) -> TwoStage:
+    table = Rows(x, y, jnp.full_like(y, 1 / len(y)))
+
+    def label_with(teacher: Vector) -> Labeling:
+        score = x @ teacher
+        width = score.std() * len(y) ** -0.2 / 2 if bandwidth is None else bandwidth
+        sides = jnp.array([[-1], [1]], x.dtype)
+        distance = score - sides * jnp.minimum(threshold, jnp.abs(score).max() + 40 * width)
+        # Sliding rows onto the boundary leaves only the density smoothed, and not the gradient.
+        # The direction is the regression of x on the score, which leaves an intercept alone.
+        direction = (score - score.mean()) @ x / (len(y) * score.var())
+        boundary = Rows(
+            jnp.concatenate(x - distance[..., None] * direction),
+            jnp.repeat(sides, len(y)),
+            jnp.ravel(table.weight * normal.pdf(distance, scale=width)),
+        )
+        labels = jnp.where(jnp.abs(score) < threshold, 0, jnp.sign(score))
+        return Labeling(table._replace(y=labels), boundary)
+
+    return _expand(loss, Population(table, label_with, jnp.ones_like(x[0])), n, lam, abstain)
+
+
+def _expand(
+    loss: Loss, population: Population, n: Scalar, lam: Scalar, abstain: Abstain
+) -> TwoStage:
+    labeled = population.labeled
+    teacher, student, pseudo, boundary, training = fit(loss, population, lam, abstain)
+
+    # Moving the teacher changes E[ĝ] only through the rows that cross a boundary.
+    jump = gradients(loss, boundary, student)
+    if abstain == "zero":
+        jump -= gradients(loss, boundary._replace(y=jnp.zeros_like(boundary.y)), student)
+    sensitivity = second_moment(boundary, jump, boundary.y[:, None] * boundary.x)
+    transfer = jnp.linalg.solve(hessian(loss, labeled, teacher), sensitivity.T)
+
+    direct = gradients(loss, labeled, student)
+    influence = direct - lam * gradients(loss, labeled, teacher) @ transfer
+    unlabeled = gradients(loss, pseudo, student)
+    noise = covariance(labeled, influence, influence)
+    noise += lam * covariance(pseudo, unlabeled, unlabeled)
+    response = jnp.linalg.inv(hessian(loss, training, student)) / (1 + lam)
+
+    gen_error = population.trace(response @ covariance(labeled, influence, direct)) / n
+    spread = population.trace(hessian(loss, labeled, student) @ response @ noise @ response)
+    least_risk = risk(loss, labeled, teacher)
+    bias = risk(loss, labeled, student) - least_risk
+    excess_risk = bias + spread / (2 * n)
+    return TwoStage(
+        gen_error=gen_error,
+        train_risk=least_risk + excess_risk - gen_error,
+        risk=least_risk + excess_risk,
+        excess_risk=excess_risk,
+        keep_rate=pseudo.weight @ jnp.abs(pseudo.y),
+        excess_bias=bias,
+        teacher_norm=jnp.linalg.norm(teacher),
+        student_norm=jnp.linalg.norm(student),
+    )
