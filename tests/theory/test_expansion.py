@@ -69,6 +69,7 @@ def test_is_the_limit_of_exact_mean_estimation(abstain):
             np.testing.assert_allclose(getattr(limit, name), getattr(exact, name), rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_gradients_match_differences():
     def objective(settings):
         lam, sigma, nu, threshold, norm, prior = settings
@@ -106,6 +107,7 @@ def test_a_table_needs_one_label_a_row():
         theory.estimate_two_stage(RIDGED, np.ones((4, 2)), np.ones(3), 5, 1)
 
 
+@pytest.mark.slow
 def test_best_lam_agrees_with_a_scalar_minimiser():
     def excess_risk(lam):
         return theory.logistic_two_stage(100, lam, 1, 2, 0.01, norm=1.6).excess_risk
