@@ -1,4 +1,4 @@
-"""The two ways in which jgibbs says no."""
+"""The ways in which jgibbs says no."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class UntrustedError(RuntimeError):
     """A computation ran, but its result cannot be trusted. The command exits with status 1."""
+
+
+class UntrustedWarning(UserWarning):
+    """Part of a result is missing or too rough. The command exits with status 1."""

@@ -1,0 +1,127 @@
+"""The base of everything that goes into an experiment, and its checked settings."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgibbs.errors import InputError
+
+Setting = Any
+"""A number or an array: NumPy float64 while it is concrete, a tracer under jit or grad."""
+
+
+def is_traced(value: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
+def setting(
+    default: Any = dataclasses.MISSING,
+    *,
+    low: float = -math.inf,
+    high: float = math.inf,
+    strict: bool = False,
+    infinite: bool = False,
+    ndim: int = 0,
+) -> Any:
+    """A continuous field. It is an array leaf, so a new value never recompiles.
+
+    `strict` leaves out the bounds themselves, `infinite` allows +inf, and `ndim` is the most
+    axes that the value may have.
+    """
+
+    def check(name: str, value: Any) -> None:
+        if not eqx.is_array(value):
+            raise InputError(f"{name} must be a number, not {value!r}")
+        if value.ndim > ndim:
+            shape = "one number" if ndim == 0 else f"an array of at most {ndim} axes"
+            raise InputError(f"{name} must be {shape}, but has shape {value.shape}")
+        if is_traced(value):
+            return
+        inside = (low < value) & (value < high) if strict else (low <= value) & (value <= high)
+        if not np.all((inside & np.isfinite(value)) | (infinite & (value == math.inf))):
+            limits = [] if infinite else ["finite"]
+            limits += [f"{'above' if strict else 'at least'} {low:g}"] * (low > -math.inf)
+            limits += [f"{'below' if strict else 'at most'} {high:g}"] * (high < math.inf)
+            raise InputError(f"{name} must be {' and '.join(limits)}, not {_show(value)}")
+
+    metadata = {"check": check, "bounds": (low, high), "strict": strict}
+    return eqx.field(default=default, converter=_as_float64, metadata=metadata)
+
+
+def count(default: Any = dataclasses.MISSING, *, low: int = 1) -> Any:
+    """A whole-number field. It is static, as it sets a shape."""
+
+    def check(name: str, value: Any) -> None:
+        if is_traced(value):
+            raise InputError(f"{name} is discrete, so it cannot be traced or differentiated")
+        if not isinstance(value, int) or value < low:
+            raise InputError(f"{name} must be a whole number, at least {low}, not {value!r}")
+
+    def convert(value: Any) -> Any:
+        return int(value) if isinstance(value, Real) and float(value).is_integer() else value
+
+    return eqx.field(default=default, static=True, converter=convert, metadata={"check": check})
+
+
+def choice(default: str, options: Sequence[str]) -> Any:
+    """A field that holds one of a few words."""
+
+    def check(name: str, value: Any) -> None:
+        if value not in options:
+            raise InputError(f"{name} must be one of {', '.join(options)}, not {value!r}")
+
+    return eqx.field(default=default, static=True, metadata={"check": check})
+
+
+class Part(eqx.Module):
+    """An Equinox module that checks its settings by name and prints briefly."""
+
+    def __check_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            check: Callable | None = field.metadata.get("check")
+            value = getattr(self, field.name)
+            if check and not (value is None and field.default is None):
+                check(field.name, value)
+
+    def replace(self, **changes: Any) -> Self:
+        """A checked copy with some fields changed."""
+        return dataclasses.replace(self, **changes)
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{field.name}={_show(value)}"
+            for field in dataclasses.fields(self)
+            if field.repr and _show(value := getattr(self, field.name)) != _show(field.default)
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _as_float64(value: Any) -> Any:
+    if is_traced(value):
+        return jnp.asarray(value, float)
+    if value is None or isinstance(value, str):
+        return value
+    try:
+        # jnp.asarray would round to float32 here, before the run has picked its precision.
+        return np.asarray(value, np.float64)
+    except (TypeError, ValueError):
+        return value  # the field's check knows its name, and so can say more
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, float) or (isinstance(value, np.ndarray) and value.ndim == 0):
+        return f"{value:g}"
+    if isinstance(value, np.ndarray) and value.size <= 12:
+        return f"[{', '.join(_show(np.asarray(item)) for item in value)}]"
+    if eqx.is_array(value):
+        return f"<array {value.shape}>"
+    if callable(value) and not isinstance(value, Part):
+        return getattr(value, "__name__", type(value).__name__)
+    return repr(value)

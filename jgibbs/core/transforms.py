@@ -1,0 +1,86 @@
+"""Small JAX transformations that several layers share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, PyTree
+
+from jgibbs.errors import InputError
+
+T = TypeVar("T")
+
+
+def freeze(tree: T) -> T:
+    """`stop_gradient` for a tree that may also hold functions and strings."""
+    return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if eqx.is_array(x) else x, tree)
+
+
+def to_working_precision(tree: T) -> T:
+    """Cast every floating-point array to the caller's default precision."""
+    return jax.tree.map(lambda x: jnp.asarray(x, float) if eqx.is_inexact_array(x) else x, tree)
+
+
+def select(condition: Bool[Array, ""], if_true: T, if_false: T) -> T:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def refuse_gradient(value: PyTree, reason: str) -> PyTree:
+    """The identity, which raises where autodiff would silently give a wrong answer."""
+    return value
+
+
+@refuse_gradient.defjvp
+def _refuse(reason: str, primals: Any, tangents: Any) -> NoReturn:
+    raise InputError(reason)
+
+
+def gradient_only(function: Callable[[Any], Array], argument: PyTree) -> Array:
+    """Zeros that have the derivative of `function(argument)`, and are free until it is taken."""
+
+    @eqx.filter_custom_jvp
+    def zeros(argument: PyTree) -> Array:
+        return jnp.zeros_like(eqx.filter_eval_shape(function, argument))
+
+    @zeros.def_jvp
+    def zeros_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        value, tangent = eqx.filter_jvp(function, primals, tangents)
+        return jnp.zeros_like(value), tangent
+
+    return zeros(argument)
+
+
+@jax.custom_batching.custom_vmap
+def any_lane(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Whether the flag is set in any lane of the enclosing vmaps.
+
+    A loop that tests this keeps its counters unbatched, which spares a select on every step.
+    """
+    return flag
+
+
+@any_lane.def_vmap
+def _any_lane_rule(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
+    return any_lane(flag.any()), False
+
+
+def map_in_lanes(function: Callable[[Any], T], inputs: PyTree, lanes: int) -> T:
+    """Map over the leading axis, vectorising at most `lanes` items at a time."""
+    length = len(jax.tree.leaves(inputs)[0])
+    lanes = largest_divisor(length, lanes)  # a remainder would compile the function twice
+    if length == 1:
+        output = function(jax.tree.map(lambda leaf: leaf[0], inputs))
+        return jax.tree.map(lambda leaf: jax.lax.expand_dims(leaf, [0]), output)
+    if lanes == 1:
+        return jax.lax.map(function, inputs)
+    if lanes == length:
+        return jax.vmap(function)(inputs)
+    return jax.lax.map(function, inputs, batch_size=lanes)
+
+
+def largest_divisor(number: int, limit: int) -> int:
+    return next(k for k in range(max(1, min(number, limit)), 0, -1) if number % k == 0)

@@ -1,0 +1,70 @@
+"""Damped Newton's method, for objectives whose Hessian is affordable."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
+from jaxtyping import Array, Bool, Int
+
+from jgibbs.core import Hessian, Objective, Scalar, Weights
+from jgibbs.core.transforms import select
+
+MAX_EVALUATIONS = 200
+
+
+class _State(NamedTuple):
+    w: Weights
+    step: Weights
+    damping: Scalar
+    merit: Scalar
+    converged: Bool[Array, ""]
+
+
+def newton(
+    objective: Objective, start: Weights
+) -> tuple[Weights, Bool[Array, ""], Bool[Array, ""]]:
+    """The minimiser, whether the search converged, and whether the objective was finite."""
+    convex = objective.has("convex")
+    eps = float(jnp.finfo(start.dtype).eps)
+    # The last step is taken unchecked, and squares the error: 1e-10 in float64, 1e-6 in float32.
+    tolerance = 1e-5 if start.dtype == jnp.float64 else 1e-3
+
+    def advance(carry: tuple[Int[Array, ""], _State]) -> tuple[Int[Array, ""], _State]:
+        evaluations, state = carry
+        w = state.w - state.damping * state.step
+        gradient, hessian = objective.derivatives(w)
+        # A convex fit is damped on the gradient's norm, as that costs no logarithms.
+        merit = gradient @ gradient if convex else objective(w)
+        step = solve(hessian, gradient) if convex else _solve_downhill(hessian, gradient)
+        # The step is measured in the Hessian's norm, so the features' units do not matter.
+        small = gradient @ step <= tolerance**2 * jnp.abs(w @ hessian @ w)
+        converged = small | (jnp.abs(step).max() <= 16 * eps)
+        accepted = _State(w, step, jnp.minimum(1, 4 * state.damping), merit, converged)
+        rejected = state._replace(damping=state.damping / 4)
+        slack = 0 if convex else 4 * eps * jnp.abs(merit)
+        improved = (merit < state.merit + slack) & jnp.isfinite(step).all()
+        return evaluations + 1, select(improved, accepted, rejected)
+
+    one = jnp.ones((), start.dtype)
+    state = _State(start, jnp.zeros_like(start), one, jnp.inf * one, jnp.array(False))
+    _, state = jax.lax.while_loop(
+        lambda carry: ~carry[1].converged & (carry[0] < MAX_EVALUATIONS), advance, (0, state)
+    )
+    w = jnp.where(state.converged, state.w - state.step, state.w)
+    return w, state.converged, jnp.isfinite(state.merit)
+
+
+def solve(hessian: Hessian, vector: Weights) -> Weights:
+    """H⁻¹v for a positive semi-definite H. A little jitter gets past collinear features."""
+    info = jnp.finfo(vector.dtype)
+    jitter = 4 * len(vector) * info.eps * jnp.diag(hessian) + info.tiny**0.75
+    return cho_solve((jnp.linalg.cholesky(hessian + jnp.diag(jitter)), True), vector)
+
+
+def _solve_downhill(hessian: Hessian, gradient: Weights) -> Weights:
+    """Newton's step with negative curvature flipped, so that it leads away from saddles."""
+    values, vectors = jnp.linalg.eigh(hessian)
+    info = jnp.finfo(gradient.dtype)
+    floor = 16 * info.eps * jnp.abs(values).max() + info.tiny**0.75
+    return vectors @ (gradient @ vectors / jnp.maximum(jnp.abs(values), floor))
