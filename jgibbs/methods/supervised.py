@@ -1,0 +1,18 @@
+"""The baseline that ignores the unlabeled rows."""
+
+from jaxtyping import PRNGKeyArray
+
+from jgibbs.core import Method, Model, Prepared, Risk, Rows, Scalar, Term, Trial
+
+
+class Supervised(Method):
+    """Train on the labeled rows alone, whatever λ is."""
+
+    name = "supervised"
+    uses_unlabeled = False
+
+    def prepare(self, key: PRNGKeyArray, trial: Trial) -> Prepared:
+        return Prepared(trial.unlabeled)
+
+    def risk(self, model: Model, labeled: Rows, prepared: Prepared, eta: Scalar) -> Risk:
+        return Risk.of(Term(model, labeled))

@@ -1,0 +1,14 @@
+"""Ridge-logistic regression."""
+
+from jaxtyping import Array
+
+from jgibbs.models.base import LinearModel, softplus
+
+
+class Logistic(LinearModel):
+    """The loss log(1 + exp(−y w·x)) + (ν/2)‖w‖²."""
+
+    convex = True
+
+    def score_loss(self, score: Array, y: Array) -> Array:
+        return softplus(-y * score)
