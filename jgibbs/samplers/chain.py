@@ -1,0 +1,140 @@
+"""What the Markov chain samplers share: judging a chain, and running it longer if need be."""
+
+import abc
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jgibbs.core import (
+    Diagnostics,
+    Draws,
+    Gibbs,
+    Posterior,
+    Sampler,
+    Scalar,
+    Status,
+    Weights,
+    count,
+    first_failure,
+    status_unless,
+)
+from jgibbs.core.transforms import any_lane, select
+from jgibbs.samplers.diagnostics import effective_size, split_r_hat
+from jgibbs.samplers.whitening import whiten
+
+MAX_R_HAT = 1.15
+MIN_ESS = 16
+MAX_DIVERGENT_SHARE = 0.02
+ATTEMPTS = 5  # each twice as long as the one before
+DRAWS_FOR_STATISTICS = 64  # data sets differ by more than the noise that this leaves
+
+
+class Segment(NamedTuple):
+    """A stretch of a chain after its warm-up, in the chain's own coordinates."""
+
+    z: Draws
+    energy: Float[Array, " draws"]
+    acceptance: Scalar
+    divergences: Scalar
+
+
+class Space(NamedTuple):
+    """A chain's coordinates z, in which the mode is at 0 and the scale is about 1."""
+
+    target: Gibbs
+    to_weights: Callable[[Array], Array]
+    status: Int[Array, ""]
+
+    def energy(self, z: Weights) -> Scalar:
+        return -self.target.log_density(self.to_weights(z))
+
+
+class Chain(Sampler):
+    """A Markov chain for each data set. Write `advance`.
+
+    A chain that has not mixed continues for twice as long, up to four times, and is thinned
+    back to `draws`.
+
+    Attributes:
+        draws: the length of the chain after its warm-up.
+    """
+
+    draws: int = count(256, low=4 * MIN_ESS)
+
+    @abc.abstractmethod
+    def advance(self, key: PRNGKeyArray, space: Space, z: Weights, attempt: Array) -> Segment:
+        """Warm up from `z`, and make `draws` draws. `attempt` counts the earlier failures."""
+
+    def space(self, target: Gibbs, mode: Weights) -> Space:
+        whitening = whiten(target, mode)
+        return Space(target, whitening, whitening.status)
+
+    def sample(self, key: PRNGKeyArray, target: Gibbs, mode: Weights) -> Posterior:
+        space = self.space(target, mode)
+        start_key, chain_key = jax.random.split(key)
+        hopeless = (space.status != Status.OK) | ~jnp.isfinite(target.log_density(mode))
+
+        def attempt(carry: tuple) -> tuple:
+            index, segment, diagnostics = carry
+            attempt_key = jax.random.fold_in(chain_key, index)
+            longer = self._thinned(attempt_key, space, segment, index)
+            fresh = (longer, _diagnose(longer, target.has("convex")))
+            return index + 1, *select(self._mixed(diagnostics), (segment, diagnostics), fresh)
+
+        def unfinished(carry: tuple) -> Bool[Array, ""]:
+            index, _, diagnostics = carry
+            return (index < ATTEMPTS) & any_lane(~self._mixed(diagnostics) & ~hopeless)
+
+        z = jnp.broadcast_to(_start(start_key, space, mode), (self.draws, len(mode)))
+        nan = jnp.full((), jnp.nan, mode.dtype)
+        first = (0, Segment(z, z[:, 0], nan, nan), Diagnostics(nan, nan, nan, nan))
+        _, segment, diagnostics = jax.lax.while_loop(unfinished, attempt, first)
+        samples = space.to_weights(segment.z)
+        status = first_failure(
+            space.status, status_unless(self._mixed(diagnostics), Status.UNMIXED)
+        )
+        stride = self.draws // DRAWS_FOR_STATISTICS
+        return Posterior(samples[::stride], samples=samples, status=status, diagnostics=diagnostics)
+
+    def _thinned(self, key: PRNGKeyArray, space: Space, last: Segment, attempt: Array) -> Segment:
+        """Run 2^attempt segments on from the last, and keep `draws` evenly spaced draws."""
+        parts = 2**attempt
+        part_of, place = jnp.divmod((jnp.arange(self.draws) + 1) * parts - 1, self.draws)
+
+        def run(part: Array, carry: tuple[Weights, Segment]) -> tuple[Weights, Segment]:
+            z, kept = carry
+            new = self.advance(jax.random.fold_in(key, part), space, z, attempt)
+            return new.z[-1], Segment(
+                jnp.where((part_of == part)[:, None], new.z[place], kept.z),
+                jnp.where(part_of == part, new.energy[place], kept.energy),
+                kept.acceptance + new.acceptance / parts,
+                kept.divergences + new.divergences / parts,
+            )
+
+        zero = jnp.zeros_like(last.acceptance)
+        empty = last._replace(acceptance=zero, divergences=zero)
+        return jax.lax.fori_loop(0, parts, run, (last.z[-1], empty))[1]
+
+    def _mixed(self, diagnostics: Diagnostics) -> Bool[Array, ""]:
+        return (
+            (diagnostics.r_hat <= MAX_R_HAT)
+            & (diagnostics.ess >= MIN_ESS)
+            & (diagnostics.divergences <= MAX_DIVERGENT_SHARE * self.draws)
+        )
+
+
+def _start(key: PRNGKeyArray, space: Space, mode: Weights) -> Weights:
+    """A standard normal draw, unless it lands on a steep wall where a chain would stick."""
+    z = jax.random.normal(key, mode.shape, jnp.float32).astype(mode.dtype)
+    peak, drawn = jax.vmap(space.energy)(jnp.stack([0 * z, z]))
+    return jnp.where(drawn - peak < len(z) + 3, z, 0)
+
+
+def _diagnose(segment: Segment, one_peak: bool) -> Diagnostics:
+    # A network's weights wander among equivalent peaks for ever, so only its energy can settle.
+    trace = jnp.column_stack([segment.energy, segment.z] if one_peak else [segment.energy])
+    r_hat, ess = split_r_hat(trace).max(), effective_size(trace).min()
+    return Diagnostics(segment.acceptance, segment.divergences, r_hat, ess)

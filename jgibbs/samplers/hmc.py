@@ -1,0 +1,88 @@
+"""Fixed-length Hamiltonian Monte Carlo in whitened coordinates."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from jgibbs.core import Scalar, Weights, count
+from jgibbs.core.transforms import select
+from jgibbs.samplers.chain import Chain, Segment, Space
+
+_TARGET_ACCEPTANCE = 0.8
+_DIVERGENT_ENERGY = 1000.0
+
+
+class _Point(NamedTuple):
+    z: Weights
+    energy: Scalar
+    gradient: Weights
+
+
+class HMC(Chain):
+    """The fast sampler, and the default for a log-concave posterior.
+
+    After whitening, a quarter turn of the Hamiltonian flow gives a nearly independent draw in
+    a few leapfrog steps. Every chain takes the same number, so none waits for another.
+
+    Attributes:
+        warmup: the steps, before the draws, in which the step size may shrink.
+    """
+
+    warmup: int = count(24, low=0)
+
+    name = "hmc"
+
+    def advance(self, key: PRNGKeyArray, space: Space, z: Weights, attempt: Array) -> Segment:
+        # The energy error grows as parameters × step⁴.
+        leaps = max(2, round(1.45 * len(z) ** 0.25))
+        largest_log_step = math.log(1.1 * math.pi / 2 / leaps)
+        target_acceptance = 1 - (1 - _TARGET_ACCEPTANCE) / (1 + attempt)
+
+        def transition(carry: tuple[_Point, Scalar], noise: tuple) -> tuple[tuple, tuple]:
+            point, log_step = carry
+            momentum, jitter, log_uniform, gain = noise
+            step = jitter * jnp.exp(log_step)
+            proposal, end = _leapfrog(space, point, momentum, step, leaps * (1 + attempt))
+            error = proposal.energy - point.energy + (end @ end - momentum @ momentum) / 2
+            error = jnp.where(jnp.isnan(error), jnp.inf, error)
+            acceptance = jnp.exp(jnp.minimum(0, -error))
+            point = select(log_uniform < -error, proposal, point)
+            log_step = jnp.minimum(
+                log_step + gain * (acceptance - target_acceptance), largest_log_step
+            )
+            return (point, log_step), (point.z, point.energy, acceptance, error)
+
+        # All at once: random numbers drawn inside the loop would cost more than the gradients.
+        length = self.warmup + self.draws
+        momentum_key, uniform_key = jax.random.split(key)
+        momenta = jax.random.normal(momentum_key, (length, len(z)), jnp.float32).astype(z.dtype)
+        uniforms = jax.random.uniform(uniform_key, (2, length), jnp.float32).astype(z.dtype)
+        index = jnp.arange(length, dtype=z.dtype)
+        gains = jnp.where(index < self.warmup, 1 / (1 + index / 4), 0)
+        noise = (momenta, 0.7 + 0.6 * uniforms[0], jnp.log(1 - uniforms[1]), gains)
+
+        start = (
+            _Point(z, *jax.value_and_grad(space.energy)(z)),
+            jnp.asarray(largest_log_step, z.dtype),
+        )
+        _, path = jax.lax.scan(transition, start, noise)
+        draws, energy, acceptance, error = (values[self.warmup :] for values in path)
+        divergences = jnp.sum(error > _DIVERGENT_ENERGY, dtype=z.dtype)
+        return Segment(draws, energy, acceptance.mean(), divergences)
+
+
+def _leapfrog(
+    space: Space, start: _Point, momentum: Weights, step: Scalar, leaps: Array
+) -> tuple[_Point, Weights]:
+    def leap(_: Array, state: tuple[Weights, Weights]) -> tuple[Weights, Weights]:
+        z, momentum = state
+        momentum = momentum - step * jax.grad(space.energy)(z)
+        return z + step * momentum, momentum
+
+    momentum = momentum - step / 2 * start.gradient
+    z, momentum = jax.lax.fori_loop(1, leaps, leap, (start.z + step * momentum, momentum))
+    energy, gradient = jax.value_and_grad(space.energy)(z)
+    return _Point(z, energy, gradient), momentum - step / 2 * gradient

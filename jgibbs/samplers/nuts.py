@@ -1,0 +1,47 @@
+"""NumPyro's No-U-Turn sampler in whitened coordinates."""
+
+from typing import Any
+
+import jax
+from jaxtyping import Array, PRNGKeyArray
+
+from jgibbs.core import Weights, count
+from jgibbs.samplers.chain import MIN_ESS, Chain, Segment, Space
+
+
+class NUTS(Chain):
+    """NumPyro's NUTS. It is slower than `HMC`, and finds the length of each path for itself.
+
+    Attributes:
+        warmup: the steps, before the draws, in which NumPyro adapts the step size.
+        max_tree_depth: a path has at most 2 to this power leapfrog steps.
+    """
+
+    draws: int = count(192, low=4 * MIN_ESS)
+    warmup: int = count(32, low=0)
+    max_tree_depth: int = count(7)
+
+    name = "nuts"
+
+    def advance(self, key: PRNGKeyArray, space: Space, z: Weights, attempt: Array) -> Segment:
+        from numpyro.infer.hmc import hmc  # here, as the import takes a third of a second
+
+        # Built afresh in each trace, since the two functions share hidden state.
+        init, transition = hmc(space.energy, algo="NUTS")
+        state = init(
+            z,
+            self.warmup,
+            step_size=len(z) ** -0.25,
+            adapt_mass_matrix=False,
+            target_accept_prob=1 - 0.25 / (1 + attempt),
+            max_tree_depth=self.max_tree_depth,
+            rng_key=key,
+        )
+
+        def step(state: Any, _: None) -> tuple[Any, tuple]:
+            state = transition(state)
+            return state, (state.z, state.potential_energy, state.accept_prob, state.diverging)
+
+        _, path = jax.lax.scan(step, state, length=self.warmup + self.draws)
+        draws, energy, acceptance, diverging = (values[self.warmup :] for values in path)
+        return Segment(draws, energy, acceptance.mean(), diverging.sum(dtype=z.dtype))

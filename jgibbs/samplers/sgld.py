@@ -1,0 +1,86 @@
+"""Stochastic-gradient Langevin dynamics, with a step scaled to the curvature and the noise."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from jgibbs.core import Gibbs, Scalar, Setting, Status, Weights, count, setting
+from jgibbs.samplers.chain import MIN_ESS, Chain, Segment, Space
+
+_MINIBATCH_HEAT = 0.01  # the share of the variance that minibatch noise may add
+_PROBES = 16
+_MAX_STEPS_PER_DRAW = 256
+
+
+class SGLD(Chain):
+    """Langevin dynamics on minibatches, and the default for a wide model that is not convex.
+
+    A log-concave posterior is whitened, and each minibatch's gradient at the mode is subtracted
+    to cancel most of its noise. Any other gets one scale, from its largest curvature.
+
+    Attributes:
+        batch_size: the rows drawn from each of S and Û for a step.
+        step_size: the step times the largest curvature. It shrinks further, until minibatch noise
+            adds no more than about 1% to the posterior's variance.
+        warmup: the draws to discard at the start.
+    """
+
+    draws: int = count(128, low=4 * MIN_ESS)
+    batch_size: int = count(64)
+    step_size: Setting = setting(0.2, low=0, high=2, strict=True)
+    warmup: int = count(16, low=0)
+
+    name = "sgld"
+
+    def space(self, target: Gibbs, mode: Weights) -> Space:
+        if target.has("convex"):
+            return super().space(target, mode)
+        scale = _largest_curvature(target, mode) ** -0.5
+        return Space(target, lambda z: mode + scale * z, jnp.int32(Status.OK))
+
+    def advance(self, key: PRNGKeyArray, space: Space, z: Weights, attempt: Array) -> Segment:
+        from jgibbs.samplers.langevin_kernel import LangevinKernel  # imports NumPyro, slowly
+
+        target = space.target
+        batched = any(term.rows.x.shape[1] > self.batch_size for term in target.risk.terms)
+
+        def gradient(key: PRNGKeyArray, z: Weights) -> Weights:
+            batch = Gibbs(target.risk.minibatch(key, self.batch_size), target.alpha, target.prior)
+            estimate = jax.grad(space._replace(target=batch).energy)
+            if batched and target.has("convex"):
+                return estimate(z) - estimate(jnp.zeros_like(z)) + at_mode
+            return estimate(z)
+
+        at_mode = jax.grad(space.energy)(jnp.zeros_like(z))
+        probe_key, point_key, chain_key = jax.random.split(key, 3)
+        step = self.step_size
+        if batched:
+            points = jax.random.normal(point_key, (_PROBES, len(z)), z.dtype)
+            pairs = jax.vmap(jax.vmap(gradient, (0, None)))(
+                jax.random.split(probe_key, (_PROBES, 2)), points
+            )
+            step = jnp.minimum(step, 2 * _MINIBATCH_HEAT / pairs.var(axis=1, ddof=1).mean())
+        # A whitened chain forgets in a time of about 2; one with a single scale takes longer.
+        time = 1.6 if target.has("convex") else 6.4
+        steps_per_draw = jnp.minimum(jnp.round(time / step), _MAX_STEPS_PER_DRAW).astype(int)
+        kernel = LangevinKernel(gradient, step)
+
+        def draw(state: Any, _: None) -> tuple[Any, tuple[Weights, Scalar]]:
+            state = jax.lax.fori_loop(0, steps_per_draw, lambda _, s: kernel.sample(s), state)
+            return state, (state.z, space.energy(state.z))
+
+        start = kernel.init(chain_key, self.warmup, z)
+        _, path = jax.lax.scan(draw, start, length=self.warmup + self.draws)
+        draws, energy = (values[self.warmup :] for values in path)
+        divergences = jnp.sum(~jnp.isfinite(energy), dtype=z.dtype)
+        return Segment(draws, energy, jnp.ones((), z.dtype), divergences)
+
+
+def _largest_curvature(target: Gibbs, mode: Weights) -> Scalar:
+    """By power iteration, which needs no Hessian matrix."""
+    _, curvature = jax.linearize(jax.grad(target.log_density), mode)
+    start = jnp.cos(jnp.arange(len(mode), dtype=mode.dtype))
+    vector = jax.lax.fori_loop(0, 20, lambda _, v: curvature(v / jnp.linalg.norm(v)), start)
+    return jnp.linalg.norm(vector)

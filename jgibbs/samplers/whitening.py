@@ -1,0 +1,42 @@
+"""Coordinates in which a posterior is close to a standard normal."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Float, Int
+
+from jgibbs.core import Gibbs, Scalar, Status, Weights, status_unless
+
+
+class Whitening(NamedTuple):
+    """The map w = mode + z @ root, which sends a standard normal to the Laplace approximation."""
+
+    mode: Weights
+    root: Float[Array, "parameters parameters"]
+    log_volume: Scalar
+    status: Int[Array, ""]
+
+    def __call__(self, z: Float[Array, "*draws parameters"]) -> Float[Array, "*draws parameters"]:
+        return self.mode + z @ self.root
+
+    def laplace_log_partition(self, target: Gibbs) -> Scalar:
+        gaussian_volume = len(self.mode) / 2 * math.log(2 * math.pi) + self.log_volume
+        return target.log_density(self.mode) + gaussian_volume
+
+
+def whiten(target: Gibbs, mode: Weights) -> Whitening:
+    precision = target.precision(mode)
+    eps = jnp.finfo(mode.dtype).eps
+    if not (target.has("convex") and target.has("smooth")):
+        # Away from a smooth bowl the curvature at the mode is only a guide to the scale.
+        values, vectors = jnp.linalg.eigh(precision)
+        values = jnp.maximum(jnp.abs(values), 1e-3 / (1 + mode @ mode))
+        precision = (vectors * values) @ vectors.T
+    factor = jnp.linalg.cholesky(precision)
+    pivots = jnp.diag(factor)
+    curved = jnp.all(pivots**2 > 16 * eps * jax.lax.stop_gradient(jnp.diag(precision)))
+    root = solve_triangular(factor, jnp.eye(len(mode), dtype=mode.dtype), lower=True)
+    return Whitening(mode, root, -jnp.log(pivots).sum(), status_unless(curved, Status.IMPROPER))
