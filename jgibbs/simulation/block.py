@@ -1,0 +1,48 @@
+"""A block of trials: the one unit of randomness, error bars, parallel work and checkpoints."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jgibbs.core import Data, Model, Rows, Sample, Sizes, Status, class_labels, status_unless
+from jgibbs.core.transforms import map_in_lanes
+from jgibbs.simulation.learner import Labeled
+
+
+class Block(NamedTuple):
+    """The rows and supervised fits that a sweep's cells share. The first axis is the trial."""
+
+    key: PRNGKeyArray
+    labeled: Labeled
+    other: Labeled | None
+    unlabeled_x: Float[Array, "trials features rows"]
+    hidden_y: Float[Array, "trials rows"]
+    status: Int[Array, " trials"]
+
+
+def draw_block(key: PRNGKeyArray, data: Data, model: Model, sizes: Sizes, lanes: int) -> Block:
+    data_key, labeled_key, other_key, training_key = jax.random.split(key, 4)
+    labeled, unlabeled, other = data.draw(data_key, sizes)
+
+    def fit(key: PRNGKeyArray, sample: Sample) -> Labeled:
+        def one(trial: tuple) -> Labeled:
+            key, (x, y) = trial
+            return Labeled.of(key, model, Rows.uniform(x, y), data.classes)
+
+        return map_in_lanes(one, (jax.random.split(key, len(sample[1])), sample), lanes)
+
+    x, y = unlabeled
+    if sizes.unlabeled == 0:  # one row of padding, since reductions refuse an empty axis
+        x, y = labeled[0][:, :1], labeled[1][:, :1]
+    finite = jnp.isfinite(sum(part.sum(axis=(1, 2)) for part in (labeled[0], x, other[0])))
+    known = jnp.isin(labeled[1], class_labels(data.classes)).all(axis=1)
+    return Block(
+        training_key,
+        fit(labeled_key, labeled),
+        fit(other_key, other) if sizes.other else None,
+        x.swapaxes(1, 2),
+        y,
+        status_unless(finite & known, Status.DATA_NOT_FINITE),
+    )
