@@ -1,1 +1,8 @@
-"""What unlabeled data do to generalization."""
+"""What unlabeled data do to a learner's generalization.
+
+Names load on first use, so that `jgibbs --help` does not wait for JAX.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

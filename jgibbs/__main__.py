@@ -1,0 +1,3 @@
+from jgibbs.cli import main
+
+main()

@@ -1,0 +1,75 @@
+"""Where a command writes, and how it shows numbers."""
+
+import contextlib
+import datetime
+import math
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def use_compilation_cache() -> None:
+    """Keep compiled programs between runs, since compiling rules small ones."""
+    import jax
+    import platformdirs
+
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or platformdirs.user_cache_dir("jgibbs")
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def folder_or_new(out: Path | None, command: str) -> Path:
+    """`--out`, or a name under results/ that no other run has."""
+    if out is not None:
+        return out
+    stem = f"{command}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+    folder = Path("results", stem)
+    return folder.with_name(f"{stem}-{os.getpid()}") if folder.exists() else folder
+
+
+@contextlib.contextmanager
+def output_folder(
+    out: Path | None, command: str, files: Iterable[str], overwrite: bool
+) -> Iterator[Path]:
+    """A locked folder, in which the command may write `files`. Enter it before the work starts."""
+    from jgibbs.runner.folder import locked, refuse_to_overwrite
+
+    folder, files = folder_or_new(out, command), list(files)
+    with locked(folder):
+        if not overwrite:
+            refuse_to_overwrite(folder, files)
+        yield folder
+    print(f"Wrote {', '.join(files)} to {folder}")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    from jgibbs.runner.folder import atomic
+
+    with atomic(path) as partial:
+        figure.savefig(partial)
+
+
+def with_error(mean: float, se: float) -> str:
+    """`0.4181 ± 0.0012`: the digits that the standard error supports."""
+    if not math.isfinite(mean):
+        return "–"
+    if not se > 1e-12 * abs(mean):
+        return f"{mean:.6g}"
+    digits = max(0, 1 - math.floor(math.log10(se)))
+    return f"{mean:.{digits}f} ± {se:.{digits}f}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for name in header:
+        table.add_column(name, justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    width = None if sys.stdout.isatty() else 240  # a log has no right-hand edge
+    Console(width=width, markup=False, highlight=False).print(table)

@@ -1,0 +1,130 @@
+"""`jgibbs sweep`."""
+
+import contextlib
+import math
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jgibbs.cli import options, output
+from jgibbs.cli.experiment import ExperimentOptions
+from jgibbs.errors import InputError, UntrustedError
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_DEFAULT_LAM = [0.0, 1.0, 2.0, 4.0]
+_MOST_ROWS = 60
+_ALWAYS_SHOWN = ("gen_error", "risk", "error_rate", "keep_rate")
+
+
+@options.with_option_groups
+def sweep(
+    settings: ExperimentOptions,
+    trials: options.Trials = 1024,
+    statistics: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="Which to compute, or all. By default the cheap ones."),
+    ] = None,
+    rtol: Annotated[
+        float | None,
+        typer.Option(help="Add trials until each gen-error's standard error is this share of it."),
+    ] = None,
+    max_trials: Annotated[int, typer.Option(help="The cap for --rtol.")] = 2**20,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's cluster.")
+    ] = None,
+    seed: options.Seed = 0,
+    dtype: options.Dtype = "float64",
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Measure the gen-error and the risk over a grid of settings.
+
+    Every setting takes a comma-separated list, and --lam is 0,1,2,4 unless given. The same command with the same --out resumes, and one with more --trials extends the result.
+    """  # noqa: E501
+    from jgibbs import plot
+    from jgibbs.runner import storage
+    from jgibbs.runner.sweep import sweep as run_sweep
+
+    output.use_compilation_cache()
+    experiment, axes = settings.build(seed)
+    if settings.lam is None:
+        axes = {"lam": _DEFAULT_LAM} | axes
+    names = None if statistics is None else [name.strip() for name in statistics.split(",")]
+    folder = output.folder_or_new(out, "sweep")
+    try:
+        with _connect(scheduler) as client:
+            result = run_sweep(
+                experiment,
+                axes,
+                trials=trials,
+                seed=seed,
+                dtype=dtype,
+                statistics=names,
+                baseline=True,
+                rtol=rtol,
+                max_trials=max_trials,
+                out=folder,
+                overwrite=overwrite,
+                client=client,
+            )
+    except KeyboardInterrupt:
+        print(f"\nStopped. To resume, repeat the command with --out {folder}", file=sys.stderr)
+        raise
+    except UntrustedError:
+        _print_result(storage.load(folder), names)
+        raise
+    _print_result(result, names)
+    output.save_figure(plot.overview(result), folder / storage.FIGURE)
+    print(f"Wrote {storage.RESULT}, {storage.TABLE} and {storage.FIGURE} to {folder}")
+
+
+def _connect(scheduler: str | None) -> Any:
+    if scheduler is None:
+        return contextlib.nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: install the extra jgibbs[cluster]") from None
+    try:
+        return Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the scheduler {scheduler}: {error}") from None
+
+
+def _print_result(result: "xr.Dataset", asked: list[str] | None) -> None:
+    from jgibbs.runner.result import to_frame
+
+    frame = to_frame(result)
+    axes = [str(name) for name in result["gen_error"].dims] or ["n", "lam"]
+    shown = dict.fromkeys([*_ALWAYS_SHOWN, *(asked or ["gen_from_skl", "gen_from_partition"])])
+    columns = {
+        name: [f"{v:g}" if not isinstance(v, str) else v for v in frame[name]] for name in axes
+    }
+    for name in [name for name in shown if name in frame and frame[name].notna().any()]:
+        columns[name] = list(map(output.with_error, frame[name], frame[f"{name}_se"]))
+        if name == "gen_error" and "gen_error_theory" in frame:
+            kind = "exact" if (frame["theory"] == "exact").any() else "large-n limit"
+            columns[kind] = [
+                "–" if math.isnan(v) else f"{v:.4g}" for v in frame["gen_error_theory"]
+            ]
+    rows = list(zip(*columns.values(), strict=True))
+    if frame["gen_error"].notna().any():
+        output.print_table(list(columns), rows[:_MOST_ROWS])
+        if len(rows) > _MOST_ROWS:
+            print(f"The other {len(rows) - _MOST_ROWS:,} cells are in result.csv.")
+        print(f"{frame['trials'].min():,} trials a cell; ± is one standard error.")
+    baseline = frame.filter(like="_supervised").dropna().drop_duplicates()
+    if len(baseline) == 1:
+        row = baseline.iloc[0]
+        parts = [
+            f"{name} {output.with_error(row[f'{name}_supervised'], row[f'{name}_supervised_se'])}"
+            for name in _ALWAYS_SHOWN
+            if f"{name}_supervised" in row
+        ]
+        print(f"Supervised baseline: {', '.join(parts)}.")
+    for index in frame.index[frame["failure"] != ""][:_MOST_ROWS]:
+        cell = ", ".join(f"{name} = {columns[name][index]}" for name in axes)
+        print(f"No number at {cell}: {frame['failure'][index]}.", file=sys.stderr)

@@ -1,0 +1,5 @@
+"""Figures in matplotlib's manner: each takes `ax=`, returns it, and changes no global style."""
+
+from jgibbs.plot.sweeps import curves, heatmap, information_split, overview
+
+__all__ = ["curves", "heatmap", "information_split", "overview"]

@@ -1,0 +1,1 @@
+"""Grids, devices, clusters and storage."""

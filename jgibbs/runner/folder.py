@@ -1,0 +1,45 @@
+"""Output folders: one run at a time, whole files only, and nothing overwritten unasked."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import filelock
+
+from jgibbs.errors import InputError
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold a folder for one run. The system frees the lock if the process is killed."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / ".lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise InputError(f"another run is using {folder}; choose another folder") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    with lock:
+        yield
+
+
+def refuse_to_overwrite(folder: Path, names: Iterable[str]) -> None:
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise InputError(
+            f"{folder} already holds {', '.join(taken)}. "
+            "Choose another folder, or pass --overwrite (overwrite=True)"
+        )
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """A temporary path that replaces `path` once it has been written in full."""
+    partial = path.with_name(f".partial-{path.name}")
+    try:
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
