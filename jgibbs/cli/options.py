@@ -22,7 +22,7 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the result
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Let a command take a dataclass, whose fields Typer then sees as options."""
     own = inspect.signature(command).parameters
-    groups = {
+    groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
     }
     parameters = [
@@ -37,7 +37,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     def flattened(**values: Any) -> None:
         for name, group in groups.items():
             fields = {field.name: values.pop(field.name) for field in dataclasses.fields(group)}
-            values[name] = group(**fields)  # type: ignore[operator]
+            values[name] = group(**fields)
         command(**values)
 
     flattened.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

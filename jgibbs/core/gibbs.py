@@ -5,7 +5,6 @@ import math
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import ArrayLike
 
 from jgibbs.core.model import Scalar, Weights
 from jgibbs.core.part import Part, Setting, setting
@@ -50,7 +49,7 @@ class Gibbs(Objective):
     """
 
     risk: Risk
-    alpha: ArrayLike
+    alpha: Setting
     prior: Prior | None = None
 
     def log_density(self, w: Weights) -> Scalar:

@@ -65,7 +65,8 @@ def count(default: Any = dataclasses.MISSING, *, low: int = 1) -> Any:
             raise InputError(f"{name} must be a whole number, at least {low}, not {value!r}")
 
     def convert(value: Any) -> Any:
-        return int(value) if isinstance(value, Real) and float(value).is_integer() else value
+        whole = isinstance(value, Real) and float(value).is_integer()
+        return int(value) if whole else value
 
     return eqx.field(default=default, static=True, converter=convert, metadata={"check": check})
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jgibbs.core.model import Model, Scalar, Weights
+from jgibbs.core.part import Setting
 from jgibbs.core.rows import Rows
 
 Hessian = Float[Array, "parameters parameters"]
@@ -41,12 +42,12 @@ class Term(eqx.Module):
 
     model: Model
     rows: Rows
-    scale: ArrayLike
+    scale: Setting
     # Held here, so that the loops of solvers and samplers do not compute them on every step.
     mass: Scalar
     occupied: Bool[Array, ""]
 
-    def __init__(self, model: Model, rows: Rows, scale: ArrayLike = 1.0) -> None:
+    def __init__(self, model: Model, rows: Rows, scale: Setting = 1.0) -> None:
         self.model, self.rows, self.scale = model, rows, scale
         self.mass, self.occupied = rows.weight.sum(), rows.present.any()
 

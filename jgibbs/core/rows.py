@@ -49,7 +49,7 @@ def one_hot(y: Float[Array, " rows"], classes: int) -> Float[Array, "classes row
 
 
 def sum_classes(values: Float[Array, "classes rows"]) -> Float[Array, " rows"]:
-    """A sum over the first axis. Written out, it fuses with its neighbours; a reduction does not."""
+    """A sum over the first axis. Written out it fuses with its neighbours, unlike a reduction."""
     return functools.reduce(jnp.add, list(values)) if len(values) <= 4 else values.sum(axis=0)
 
 

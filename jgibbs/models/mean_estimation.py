@@ -19,7 +19,7 @@ class MeanEstimation(Model):
             term.scale * (term.rows.x @ jnp.atleast_2d(term.rows.weight * term.rows.y).sum(axis=0))
             for term in risk.terms
         )
-        return total / sum(term.scale * term.mass for term in risk.terms)
+        return jnp.divide(total, sum(term.scale * term.mass for term in risk.terms))
 
     def gaussian_loss(self, w: Weights, mean: Features, sigma: Scalar, y: Scalar) -> Scalar:
         return self.loss(w, mean, y) + len(w) * sigma**2

@@ -49,7 +49,9 @@ def newton(
     one = jnp.ones((), start.dtype)
     state = _State(start, jnp.zeros_like(start), one, jnp.inf * one, jnp.array(False))
     _, state = jax.lax.while_loop(
-        lambda carry: ~carry[1].converged & (carry[0] < MAX_EVALUATIONS), advance, (0, state)
+        lambda carry: ~carry[1].converged & (carry[0] < MAX_EVALUATIONS),
+        advance,
+        (jnp.array(0), state),
     )
     w = jnp.where(state.converged, state.w - state.step, state.w)
     return w, state.converged, jnp.isfinite(state.merit)

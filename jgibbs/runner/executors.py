@@ -22,7 +22,8 @@ class Pool(NamedTuple):
 
     def run(self, chunks: Iterable[range]) -> Iterator[tuple[range, Values]]:
         """Each chunk with its values, in the order in which they finish."""
-        waiting, running = iter(chunks), {}
+        waiting = iter(chunks)
+        running: dict[Future[Values], range] = {}
         try:
             while True:
                 for chunk in itertools.islice(waiting, max(0, self.window() - len(running))):

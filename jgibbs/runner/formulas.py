@@ -109,19 +109,23 @@ def _two_stage(
 
 
 @outermost_jit
-def _exact(numbers: Any, abstain: str) -> Any:
-    *first, alpha, norm = numbers
-    return theory.mean_estimation(*first, abstain=abstain, alpha=alpha, norm=norm)
+def _exact(numbers: Any, abstain: Any) -> Any:
+    n, m, sigma, d, threshold, alpha, norm = numbers
+    return theory.mean_estimation(
+        n, m, sigma, d, threshold, abstain=abstain, alpha=alpha, norm=norm
+    )
 
 
 @outermost_jit
-def _limit(model: Model, numbers: Any, abstain: str) -> Any:
-    *first, norm, share = numbers
+def _limit(model: Model, numbers: Any, abstain: Any) -> Any:
+    n, lam, sigma, d, threshold, norm, share = numbers
 
     def loss(w: Any, x: Any, y: Any) -> Any:
         return model.loss(w, x, y) + model.penalty(w)
 
-    return theory.two_stage(loss, *first, abstain=abstain, norm=norm, class_prior=share)
+    return theory.two_stage(
+        loss, n, lam, sigma, d, threshold, abstain=abstain, norm=norm, class_prior=share
+    )
 
 
 def _finite(record: Any) -> dict[str, float]:

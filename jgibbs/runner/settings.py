@@ -52,7 +52,7 @@ class Describer:
 
     def _digest(self, array: Any) -> dict:
         if id(array) not in self._digests:
-            digest = hashlib.sha256(np.ascontiguousarray(array)).hexdigest()
+            digest = hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
             self._digests[id(array)] = array, {"shape": list(array.shape), "sha256": digest}
         return self._digests[id(array)][1]
 

@@ -173,7 +173,8 @@ def _gather(plan: Plan, outputs: list) -> Values:
         if name not in gathered:
             dtype = np.float32 if inner == (BLOCK_SIZE,) else np.float64
             gathered[name] = np.full((*shape, *inner), np.nan, dtype)
-        gathered[name][(rows, slice(None), *map(slice, values.shape[2:]))] = values[: len(rows)]
+        place: Any = (rows, slice(None), *map(slice, values.shape[2:]))
+        gathered[name][place] = values[: len(rows)]
 
     for rows, (statistics, status, diagnostics), controls in outputs:
         put("status", rows, status)

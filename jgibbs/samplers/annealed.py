@@ -43,7 +43,7 @@ class _Stage(NamedTuple):
     beta: Scalar
     log_partition: Scalar
     log_step: Scalar
-    index: Int[Array, ""]
+    number: Int[Array, ""]
 
 
 class Annealed(Sampler):
@@ -81,11 +81,11 @@ class Annealed(Sampler):
             return target.log_density(scale * z) - student_log_density(z)
 
         def move(stage: _Stage) -> _Stage:
-            move_key = jax.random.fold_in(key, 2 * stage.index + 1)
+            move_key = jax.random.fold_in(key, 2 * stage.number + 1)
             return _move(move_key, stage, log_ratio, self.moves)
 
         def cool(stage: _Stage) -> _Stage:
-            return _cool(jax.random.fold_in(key, 2 * stage.index + 2), stage, self.draws)
+            return _cool(jax.random.fold_in(key, 2 * stage.number + 2), stage, self.draws)
 
         # Many evenly spread points first: in a few dimensions they do most of the integral.
         z = student_points(jax.random.fold_in(key, 0), _FIRST_POINTS * self.draws, parameters)
@@ -93,7 +93,7 @@ class Annealed(Sampler):
         zero = jnp.zeros((), mode.dtype)
         first = _Stage(z, ratios, zero, parameters * jnp.log(scale), zero - 1, jnp.array(0))
         last = jax.lax.while_loop(
-            lambda stage: (stage.beta < 1) & (stage.index < MAX_STAGES),
+            lambda stage: (stage.beta < 1) & (stage.number < MAX_STAGES),
             lambda stage: cool(move(stage)),
             cool(first),
         )
@@ -125,7 +125,7 @@ def _cool(key: PRNGKeyArray, stage: _Stage, particles: int) -> _Stage:
         jnp.where(done, 1, stage.beta + rise),
         stage.log_partition + total - math.log(len(log_weights)),
         stage.log_step,
-        stage.index + 1,
+        stage.number + 1,
     )
 
 

@@ -70,7 +70,7 @@ class Chain(Sampler):
 
     def space(self, target: Gibbs, mode: Weights) -> Space:
         whitening = whiten(target, mode)
-        return Space(target, whitening, whitening.status)
+        return Space(target, whitening.to_weights, whitening.status)
 
     def sample(self, key: PRNGKeyArray, target: Gibbs, mode: Weights) -> Posterior:
         space = self.space(target, mode)

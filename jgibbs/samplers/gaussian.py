@@ -32,7 +32,7 @@ class Laplace(Sampler):
     def sample(self, key: PRNGKeyArray, target: Gibbs, mode: Weights) -> Posterior:
         whitening = whiten(target, mode)
         z = jax.random.normal(key, (self.draws // 2, len(mode)), jnp.float32)
-        return Posterior(whitening(jnp.concatenate([z, -z])), status=whitening.status)
+        return Posterior(whitening.to_weights(jnp.concatenate([z, -z])), status=whitening.status)
 
     def log_partition(self, key: PRNGKeyArray, target: Gibbs, mode: Weights) -> LogPartition:
         whitening = whiten(target, mode)

@@ -29,7 +29,7 @@ _POINTS_AT_ONCE = 64
 def importance_log_partition(key: PRNGKeyArray, target: Gibbs, mode: Weights) -> LogPartition:
     whitening = whiten(target, mode)
     z = student_points(key, POINTS, len(mode))
-    log_weights = log_densities(target, whitening(z)) - jax.vmap(student_log_density)(z)
+    log_weights = log_densities(target, whitening.to_weights(z)) - jax.vmap(student_log_density)(z)
     even = effective_count(log_weights) >= MIN_EFFECTIVE_POINTS
     return LogPartition(
         logsumexp(log_weights) - math.log(POINTS) + whitening.log_volume,

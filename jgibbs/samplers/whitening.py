@@ -19,7 +19,7 @@ class Whitening(NamedTuple):
     log_volume: Scalar
     status: Int[Array, ""]
 
-    def __call__(self, z: Float[Array, "*draws parameters"]) -> Float[Array, "*draws parameters"]:
+    def to_weights(self, z: Float[Array, "*draws parameters"]) -> Float[Array, "*draws parameters"]:
         return self.mode + z @ self.root
 
     def laplace_log_partition(self, target: Gibbs) -> Scalar:

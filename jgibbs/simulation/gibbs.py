@@ -38,8 +38,8 @@ def find_mode(target: Gibbs, start: Weights) -> Fit:
 def draw_posterior(key: PRNGKeyArray, sampler: Sampler, target: Gibbs, mode: Fit) -> Posterior:
     sampler.check(target, len(mode.w))
     inputs = (sampler, target, mode.w)
-    live_sampler, *arguments = inputs if sampler.differentiable else freeze(inputs)
-    posterior = live_sampler.sample(key, *arguments)  # type: ignore[union-attr]
+    sampler, seen_target, start = inputs if sampler.differentiable else freeze(inputs)
+    posterior = sampler.sample(key, seen_target, start)
     _check_shape(sampler, posterior, len(mode.w))
     finite = status_unless(jnp.isfinite(posterior.draws).all(), Status.DRAWS_NOT_FINITE)
     status = first_failure(mode.status, posterior.status, finite)

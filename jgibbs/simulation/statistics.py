@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from jgibbs.core import Status, is_traced
 from jgibbs.core.status import DOUBTFUL
 from jgibbs.errors import InputError
@@ -32,7 +34,7 @@ class Estimate(NamedTuple):
         return Estimate(block_values.mean(axis=-1), variance**0.5)
 
     def __repr__(self) -> str:
-        if is_traced(tuple(self)) or getattr(self.mean, "ndim", 0):
+        if is_traced(tuple(self)) or np.ndim(self.mean):
             return f"Estimate(mean={self.mean!r}, se={self.se!r})"
         return f"Estimate({float(self.mean):.6g} ± {float(self.se):.2g})"
 

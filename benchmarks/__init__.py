@@ -1,0 +1,1 @@
+"""Speed and accuracy against fair peers. Run one as `python -m benchmarks.NAME`."""
