@@ -1,0 +1,1 @@
+"""The papers' studies, and the checks of simulation against theory."""
