@@ -67,20 +67,40 @@ class ExperimentOptions:
         None
     )
     sigma: Annotated[Numbers, _numbers("Its standard deviation. 1.", _DATA)] = None
-    class_prior: Annotated[Numbers, _numbers("The share of class +1. 0.5.", _DATA)] = None
+    class_prior: Annotated[
+        Numbers,
+        _numbers(
+            "The mixture's share of class +1, 0.5. On a table, the share that pnu assumes.", _DATA
+        ),
+    ] = None
     model: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="logistic, softmax, sigmoid, mlp or mean. By default it suits the source.",
+            help="logistic, softmax, squared, double-hinge, ramp, sigmoid, truncated-squared, "
+            "mlp or mean. By default it suits the source.",
             rich_help_panel=_LEARNER,
         ),
     ] = None
     hidden: Annotated[
         int, typer.Option(min=1, help="The mlp's hidden units.", rich_help_panel=_LEARNER)
     ] = 16
+    centres: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="Put the model on this many Gaussian kernels.", rich_help_panel=_LEARNER
+        ),
+    ] = None
+    width: Annotated[Numbers, _numbers("Their width. The median distance.", _LEARNER)] = None
     nu: Annotated[Numbers, _numbers("The ridge ν. 0.01.", _LEARNER)] = None
-    method: Annotated[Words, _words("pseudo-label (the default), entropy or supervised.")] = None
+    method: Annotated[
+        Words, _words("pseudo-label (the default), entropy, pnu, punu or supervised.")
+    ] = None
+    mix: Annotated[Numbers, _numbers("pnu's blend: −1 is NU, 0 is PN, 1 is PU. 0.5.", _LEARNER)] = (
+        None
+    )
+    gamma: Annotated[Numbers, _numbers("punu's blend: 0 is PU, 1 is NU. 0.5.", _LEARNER)] = None
+    form: Annotated[Words, _words("Their risk's form: convex (the default) or nonconvex.")] = None
     eta: Annotated[Numbers, _numbers("The unlabeled rows' weight η. m/n.", _LEARNER)] = None
     threshold: Annotated[Numbers, _numbers("Keep rows whose log-odds reach T.", _LEARNER)] = None
     confidence: Annotated[Numbers, _numbers("The threshold as a probability.", _LEARNER)] = None
@@ -128,13 +148,16 @@ class ExperimentOptions:
         for name in given.keys() & {"n", "d", "rounds", "top_k", "draws"}:
             given[name] = [int(value) if value.is_integer() else value for value in given[name]]
         data = self._data()
+        if self.source in _MIXTURES:  # so that a model built on the data sees the right features
+            shape = given.keys() & {"d", "mu", "sigma", "class_prior"}
+            data = data.replace(**{name: given[name][0] for name in shape})
         n = given.get("n", [5 if self.source == "mean" else 50])[0]
         experiment = Experiment(data, self._model(data, seed), n=n, lam=0)
         # A setting with one value goes into the experiment, unless it belongs to a swept part.
         corner = build_grid(experiment, {"lam": [1]} | given).experiments[0]
         swept = {name: values for name, values in given.items() if len(values) > 1}
         if swept.keys() & {"method", "labeler", "sampler"}:
-            shared = {"n", "lam", "d", "mu", "sigma", "nu", "eta", "alpha", "prior_scale"}
+            shared = {"n", "lam", "d", "mu", "sigma", "nu", "eta", "alpha", "prior_scale", "width"}
             swept = {name: v for name, v in given.items() if len(v) > 1 or name not in shared}
         return corner, swept
 
@@ -158,18 +181,30 @@ class ExperimentOptions:
         from jgibbs import models
 
         plain: dict[str, Any] = {
-            "logistic": models.Logistic,
+            **models.LOSSES,
             "softmax": models.Softmax,
-            "sigmoid": models.Sigmoid,
             "mean": models.MeanEstimation,
         }
         usual = "mean" if self.source == "mean" else "logistic" if data.classes == 2 else "softmax"
         name = (self.model or usual).lower()
+        if self.centres:
+            return self._kernel(data, (self.model or "squared").lower(), self.centres, seed)
         if name == "mlp":
             return self._mlp(data, seed)
         if name not in plain:
             raise InputError(f"model must be one of {', '.join(plain)} or mlp, not {name!r}")
         return plain[name]()
+
+    def _kernel(self, data: "Data", loss: str, centres: int, seed: int) -> "Model":
+        import jax
+
+        from jgibbs.data import Table
+        from jgibbs.models import LOSSES, GaussianKernel
+
+        if loss not in LOSSES:
+            raise InputError(f"centres needs one of the models {', '.join(LOSSES)}, not {loss!r}")
+        x = data.x if isinstance(data, Table) else data.sample(jax.random.key(seed), centres)[0]
+        return GaussianKernel.on(x, LOSSES[loss](), max_centres=centres, seed=seed)
 
     def _mlp(self, data: "Data", seed: int) -> "Model":
         import equinox as eqx
@@ -178,7 +213,7 @@ class ExperimentOptions:
         from jgibbs.models import Network
         from jgibbs.simulation.lanes import count_features
 
-        features = int(self.d[0]) if self.d else count_features(data)
+        features = count_features(data)
         outputs: Any = "scalar" if data.classes == 2 else data.classes
         key = jax.random.key(seed)
         return Network(module=eqx.nn.MLP(features, outputs, self.hidden, 1, jax.nn.tanh, key=key))

@@ -12,11 +12,12 @@ from jgibbs.methods.labelers import (
     TrueLabels,
     Votes,
 )
+from jgibbs.methods.pnu import PNU, PUNU
 from jgibbs.methods.pseudo_label import PseudoLabel
 from jgibbs.methods.supervised import Supervised
 
 METHODS: dict[str, type[Method]] = {
-    method.name: method for method in (PseudoLabel, EntropyMin, Supervised)
+    method.name: method for method in (PseudoLabel, EntropyMin, PNU, PUNU, Supervised)
 }
 LABELERS: dict[str, type[Labeler]] = {
     labeler.name: labeler
@@ -26,6 +27,8 @@ LABELERS: dict[str, type[Labeler]] = {
 __all__ = [
     "LABELERS",
     "METHODS",
+    "PNU",
+    "PUNU",
     "ClassShares",
     "EntropyMin",
     "HardLabels",

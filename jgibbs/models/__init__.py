@@ -1,18 +1,36 @@
 """Losses."""
 
 from jgibbs.models.base import LinearModel, RidgeModel
+from jgibbs.models.kernel import GaussianKernel
 from jgibbs.models.logistic import Logistic
 from jgibbs.models.mean_estimation import MeanEstimation
 from jgibbs.models.network import Network
+from jgibbs.models.piecewise import DoubleHinge, Ramp, TruncatedSquared
 from jgibbs.models.sigmoid import Sigmoid
 from jgibbs.models.softmax import Softmax
+from jgibbs.models.squared import Squared
+
+LOSSES: dict[str, type[LinearModel]] = {
+    "logistic": Logistic,
+    "squared": Squared,
+    "double-hinge": DoubleHinge,
+    "ramp": Ramp,
+    "sigmoid": Sigmoid,
+    "truncated-squared": TruncatedSquared,
+}
 
 __all__ = [
+    "LOSSES",
+    "DoubleHinge",
+    "GaussianKernel",
     "LinearModel",
     "Logistic",
     "MeanEstimation",
     "Network",
+    "Ramp",
     "RidgeModel",
     "Sigmoid",
     "Softmax",
+    "Squared",
+    "TruncatedSquared",
 ]

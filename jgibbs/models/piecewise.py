@@ -1,0 +1,57 @@
+"""Losses with kinks. Quadrature is poor across a kink, so their Gaussian risks are exact."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.stats import norm
+from jaxtyping import Array
+
+from jgibbs.core import Features, Scalar, Weights
+from jgibbs.models.base import LinearModel, _score_law
+
+
+class _Piecewise(LinearModel):
+    """A loss that is Σ linear·(knot − m)₊ + square·(knot − m)₊² in the margin m = y w·x."""
+
+    hinges: ClassVar[tuple[tuple[float, float, float], ...]]  # knot, linear, square
+    smooth = False
+
+    def gaussian_loss(self, w: Weights, mean: Features, sigma: Scalar, y: Scalar) -> Scalar:
+        centre, spread = _score_law(w, mean, sigma)
+        knot, linear, square = jnp.asarray(np.transpose(self.hinges), w.dtype)
+        gap = knot - y * centre
+        z = jnp.clip(gap / spread, -40, 40)
+        first = gap * norm.cdf(z) + spread * norm.pdf(z)
+        return linear @ first + square @ (gap * first + spread**2 * norm.cdf(z))
+
+
+class Ramp(_Piecewise):
+    """The loss clip(1 − m, 0, 2)/2 + (ν/2)‖w‖², with the margin m = y w·x."""
+
+    hinges = ((1, 0.5, 0), (-1, -0.5, 0))
+    bounded = symmetric = True
+
+    def score_loss(self, score: Array, y: Array) -> Array:
+        return jnp.clip(1 - y * score, 0, 2) / 2
+
+
+class DoubleHinge(_Piecewise):
+    """The loss max(−m, 0, (1 − m)/2) + (ν/2)‖w‖², with the margin m = y w·x."""
+
+    hinges = ((1, 0.5, 0), (-1, 0.5, 0))
+    convex = linear_odd = True
+
+    def score_loss(self, score: Array, y: Array) -> Array:
+        # Both labels share the kinks of the first part, so a negative weight cancels them exactly.
+        return (jnp.maximum(jnp.abs(score), 1) - y * score) / 2
+
+
+class TruncatedSquared(_Piecewise):
+    """The loss (1 − clip(m, 0, 1))²/4 + (ν/2)‖w‖², with the margin m = y w·x."""
+
+    hinges = ((1, 0, 0.25), (0, -0.5, -0.25))
+    bounded = True
+
+    def score_loss(self, score: Array, y: Array) -> Array:
+        return (1 - jnp.clip(y * score, 0, 1)) ** 2 / 4
