@@ -13,6 +13,12 @@ from jgibbs.errors import InputError
 
 DTYPES = ("float64", "float32")
 
+# Splitting each small loop between cores that are all busy costs a fifth of their time.
+_ONE_CORE = {
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+}
+
 
 def check_dtype(dtype: str) -> None:
     if dtype not in DTYPES:
@@ -33,12 +39,16 @@ def precision(dtype: str) -> Iterator[None]:
         yield
 
 
-def outermost_jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`eqx.filter_jit` with compiler options, which JAX allows only outside any other jit."""
+def outermost_jit(function: Callable[..., Any], one_core: bool = False) -> Callable[..., Any]:
+    """`eqx.filter_jit` with compiler options, which JAX allows only outside any other jit.
+
+    `one_core` is for a program that every core runs a copy of.
+    """
 
     @functools.cache
     def jitted() -> Callable[..., Any]:  # on first use, as importing must not start a backend
-        options = cpu_options() if jax.default_backend() == "cpu" else None
+        on_cpu = jax.default_backend() == "cpu"
+        options = cpu_options() | (_ONE_CORE if one_core else {}) if on_cpu else None
         return eqx.filter_jit(function, compiler_options=options)  # type: ignore[call-overload]
 
     @functools.wraps(function)
@@ -49,8 +59,8 @@ def outermost_jit(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def cpu_options() -> dict[str, Any]:
-    """XLA options that halve the compile time, and our programs run no slower."""
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+    """XLA options that halve the compile time, and use the widest vectors that the CPU has."""
+    options = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
     if jax.__version_info__ < (0, 11):  # later versions have only the new emitters
         options["xla_cpu_use_fusion_emitters"] = False
     return options

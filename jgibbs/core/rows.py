@@ -31,7 +31,8 @@ class Rows(eqx.Module):
     def without_padding(self) -> "Rows":
         """Overwrite each row of weight 0 with a real row, since 0 × NaN is not 0."""
         present = self.present
-        donor = jnp.argmax(present)
+        # The last such row, since a maximum vectorises and argmax does not.
+        donor = jnp.where(present, jnp.arange(len(present), dtype=jnp.int32), 0).max()
 
         def fill(values: Array) -> Array:
             return jnp.where(present, values, jnp.nan_to_num(values[..., donor, None]))

@@ -1,6 +1,7 @@
 """Running one chunk of blocks on one device."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import equinox as eqx
@@ -116,10 +117,11 @@ def _halved(plan: Plan, error: Exception) -> Plan:
     raise InputError("the device has no memory for one block. Lower lam, n or d") from error
 
 
-_optimum = outermost_jit(population_optimum)
+_jit = functools.partial(outermost_jit, one_core=True)
+_optimum = _jit(population_optimum)
 
 
-@outermost_jit
+@_jit
 def _draw(
     seed: Int[Array, ""],
     indices: Int[Array, " blocks"],
@@ -140,7 +142,7 @@ def _draw(
     return map_in_lanes(one, indices, lanes // BLOCK_SIZE)
 
 
-@outermost_jit
+@_jit
 def _evaluate(
     cells: Cell,
     data: Data,

@@ -22,7 +22,6 @@ from jgibbs.core import (
     first_failure,
     one_hot,
     status_unless,
-    sum_classes,
 )
 from jgibbs.core.transforms import largest_divisor, map_in_lanes
 from jgibbs.samplers.default import log_partition_is_cheap
@@ -180,8 +179,8 @@ def _labels(
     mass: Float[Array, "classes rows"], labeled: Rows, unlabeled: Rows, truth: Float[Array, " rows"]
 ) -> Measures:
     measures = {
-        "keep_rate": sum_classes(mass) @ unlabeled.weight,
-        "correct": sum_classes(mass * one_hot(truth, len(mass))) @ unlabeled.weight,
+        "keep_rate": (mass @ unlabeled.weight).sum(),
+        "correct": ((mass * one_hot(truth, len(mass))) @ unlabeled.weight).sum(),
     }
     if len(mass) == 2:
         measures["labeled_mean"] = labeled.x @ (labeled.y * labeled.weight)
