@@ -29,6 +29,9 @@ class Model(Part):
         bounded: the loss is bounded, so the posterior needs a ridge or a prior.
         linear_score: the loss is `score_loss(w @ x, y)`.
         many_classes: the model takes more than two classes.
+        symmetric: the losses of the two labels add up to 1.
+        linear_odd: the losses of the two labels differ by a linear function of `w`, so a
+            negative weight on one of them keeps a risk convex.
     """
 
     convex: ClassVar[bool] = False
@@ -37,6 +40,8 @@ class Model(Part):
     bounded: ClassVar[bool] = False
     linear_score: ClassVar[bool] = False
     many_classes: ClassVar[bool] = False
+    symmetric: ClassVar[bool] = False
+    linear_odd: ClassVar[bool] = False
 
     @abc.abstractmethod
     def loss(self, w: Weights, x: Features, y: Scalar) -> Scalar:
@@ -99,3 +104,15 @@ class Model(Part):
         if scores.ndim == 1:
             return (1 - jnp.sign(y * scores)) / 2
         return (class_labels(len(scores))[scores.argmax(axis=0)] != y).astype(x.dtype)
+
+    def soft_mistakes(
+        self, w: Weights, x: Float[Array, "features rows"], y: Float[Array, " rows"], width: Scalar
+    ) -> Float[Array, " rows"]:
+        """`mistakes` with a sigmoid for its step. Like them, it ignores the scores' scale."""
+        scores = self.scores(w, x)
+        margins = y * scores
+        if scores.ndim == 2:
+            own = class_labels(len(scores))[:, None] == y
+            margins = (own * scores).sum(axis=0) - jnp.where(own, -jnp.inf, scores).max(axis=0)
+        size = jnp.sqrt(jnp.mean(margins**2) + jnp.finfo(margins.dtype).tiny ** 0.5)
+        return jax.nn.sigmoid(-margins / (width * size))

@@ -44,12 +44,14 @@ def gradient_only(function: Callable[[Any], Array], argument: PyTree) -> Array:
 
     @eqx.filter_custom_jvp
     def zeros(argument: PyTree) -> Array:
-        return jnp.zeros_like(eqx.filter_eval_shape(function, argument))
+        # Under vmap a value must be batched wherever its derivative is, so it touches every leaf.
+        leaves = jax.tree.leaves(eqx.filter(argument, eqx.is_inexact_array))
+        blank = jnp.zeros_like(eqx.filter_eval_shape(function, argument))
+        return jnp.where(False, sum(leaf.sum() for leaf in leaves), blank)
 
     @zeros.def_jvp
     def zeros_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-        value, tangent = eqx.filter_jvp(function, primals, tangents)
-        return jnp.zeros_like(value), tangent
+        return zeros(*primals), eqx.filter_jvp(function, primals, tangents)[1]
 
     return zeros(argument)
 

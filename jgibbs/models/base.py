@@ -48,7 +48,7 @@ class LinearModel(RidgeModel):
         return self.score_loss(w @ x, y)
 
     def gaussian_loss(self, w: Weights, mean: Features, sigma: Scalar, y: Scalar) -> Scalar:
-        centre, spread = _score_law(w, mean, sigma)
+        centre, spread = score_law(w, mean, sigma)
         nodes, weights = _normal_rule(*jax.lax.stop_gradient((centre, spread)))
         return weights @ self.score_loss(centre + spread * nodes, y)
 
@@ -57,7 +57,7 @@ class LinearModel(RidgeModel):
 
 
 def linear_gaussian_error(w: Weights, mean: Features, sigma: Scalar, y: Scalar) -> Scalar:
-    centre, spread = _score_law(w, mean, sigma)
+    centre, spread = score_law(w, mean, sigma)
     return ndtr(-y * centre / spread)
 
 
@@ -77,7 +77,7 @@ def cross_entropy(score: Float[Array, "*classes"], y: Scalar) -> Scalar:
     return jax.nn.logsumexp(score) - jnp.where(jnp.arange(len(score)) == y, score, 0).sum()
 
 
-def _score_law(w: Weights, mean: Features, sigma: Scalar) -> tuple[Scalar, Scalar]:
+def score_law(w: Weights, mean: Features, sigma: Scalar) -> tuple[Scalar, Scalar]:
     return w @ mean, sigma * jnp.sqrt(w @ w + jnp.finfo(w.dtype).tiny ** 0.5)
 
 

@@ -8,7 +8,7 @@ from jgibbs.models.base import LinearModel, softplus
 class Logistic(LinearModel):
     """The loss log(1 + exp(−y w·x)) + (ν/2)‖w‖²."""
 
-    convex = True
+    convex = linear_odd = True
 
     def score_loss(self, score: Array, y: Array) -> Array:
         return softplus(-y * score)

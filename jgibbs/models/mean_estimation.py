@@ -9,7 +9,7 @@ from jgibbs.models.base import linear_gaussian_error
 class MeanEstimation(Model):
     """The loss ‖w − yx‖². It classifies by the sign of w·x."""
 
-    convex = quadratic = True
+    convex = quadratic = linear_odd = True
 
     def loss(self, w: Weights, x: Features, y: Scalar) -> Scalar:
         return jnp.sum((w - y * x) ** 2)

@@ -12,7 +12,7 @@ class Sigmoid(LinearModel):
     With ν = 0 it lies in [0, 1], as the paper's bounds assume, and then needs a prior.
     """
 
-    bounded = True
+    bounded = symmetric = True
 
     def score_loss(self, score: Array, y: Array) -> Array:
         return jax.nn.sigmoid(-y * score)

@@ -13,7 +13,7 @@ class Softmax(RidgeModel):
     With two classes its minimiser predicts as `Logistic(nu / 2)` does.
     """
 
-    convex = many_classes = True
+    convex = many_classes = linear_odd = True
 
     def init(self, key: PRNGKeyArray, features: int, classes: int) -> Weights:
         return jnp.zeros(classes * features)

@@ -20,8 +20,12 @@ def minimise(objective: Objective, start: Weights) -> Fit:
     """The minimiser nearest downhill from `start`, differentiable in the objective's leaves."""
     closed_form = objective.minimiser()
     if closed_form is not None:
-        finite = jnp.isfinite(closed_form).all()
-        return Fit(closed_form, status_unless(finite, Status.LOSS_NOT_FINITE))
+        found = jnp.isfinite(closed_form).all()
+        computable = jax.lax.cond(
+            any_lane(~found), lambda: jnp.isfinite(freeze(objective)(freeze(start))), lambda: True
+        )
+        failure = jnp.where(computable, Status.NO_MINIMISER, Status.LOSS_NOT_FINITE)
+        return Fit(closed_form, jnp.where(found, Status.OK, failure).astype(jnp.int32))
     frozen, start = freeze((objective, start))
     if _suits_newton(objective, len(start)):
         w, converged, finite = newton(frozen, start)

@@ -46,11 +46,13 @@ class Cell(eqx.Module):
     learner: Learner
     pool: Setting
     m: Setting
+    error_softness: Setting = None
 
     @staticmethod
     def of(experiment: Experiment) -> "Cell":
         pool = experiment.sizes.unlabeled
-        return Cell(experiment.learner, np.int32(pool), np.int32(min(pool, experiment.m)))
+        m = min(pool, experiment.m)
+        return Cell(experiment.learner, np.int32(pool), np.int32(m), experiment.error_softness)
 
 
 class BlockValues(NamedTuple):
@@ -120,7 +122,7 @@ def _measure_trial(
     prepared, posterior = trained.prepared, trained.posterior
     status = first_failure(block.status[index], posterior.status)
 
-    measures = _risks(model, data, block.labeled.rows, labeled.rows, posterior)
+    measures = _risks(model, data, block.labeled.rows, labeled.rows, posterior, cell.error_softness)
     if prepared.labels is not None:
         measures |= _labels(
             prepared.labels[-1], labeled.rows, rest["unlabeled"], rest["true_labels"]
@@ -151,7 +153,9 @@ def _wants_information(learner: Learner, trained: Trained, wanted: Selection) ->
     return log_partition_is_cheap(learner.target(trained.risk), len(trained.mode.w))
 
 
-def _risks(model: Model, data: Data, sets: Rows, own: Rows, posterior: Posterior) -> Measures:
+def _risks(
+    model: Model, data: Data, sets: Rows, own: Rows, posterior: Posterior, softness: Setting
+) -> Measures:
     """The posterior's loss on its own labeled set, on the block's sets, and on the population."""
     random, population = posterior.as_random(), PopulationRisk(data, model)
     w = posterior.draws[0]
@@ -168,8 +172,13 @@ def _risks(model: Model, data: Data, sets: Rows, own: Rows, posterior: Posterior
     else:
 
         def held_out_error(w: Weights) -> Scalar:
-            errors = jax.vmap(model.mistakes, (None, 0, 0))(w, sets.x, sets.y).mean(axis=1)
-            return (errors.sum() - model.mistakes(w, own.x, own.y).mean()) / (len(errors) - 1)
+            def error(rows: Rows) -> Scalar:
+                if softness is None:
+                    return model.mistakes(w, rows.x, rows.y).mean()
+                return model.soft_mistakes(w, rows.x, rows.y, softness).mean()
+
+            errors = jax.vmap(error)(sets)
+            return (errors.sum() - error(own)) / (len(errors) - 1)
 
         measures["error_rate"] = random.expect(held_out_error)
     return measures

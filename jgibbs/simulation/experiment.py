@@ -44,6 +44,8 @@ class Experiment(Part):
         alpha: the inverse temperature α. At infinity the learner is the minimiser, with no prior.
         prior_scale: the prior is N(0, prior_scale² I). By default it is flat.
         prior: any other prior.
+        error_softness: for gradients, where `error_rate` counts held-out rows: the width of a
+            sigmoid that stands in for the 0-1 loss, as a share of the margins' size.
     """
 
     data: Data
@@ -56,6 +58,7 @@ class Experiment(Part):
     alpha: Setting = setting(math.inf, low=0, strict=True, infinite=True)
     prior_scale: Setting = setting(None, low=0, strict=True)
     prior: Prior | None = None
+    error_softness: Setting = setting(None, low=0, strict=True)
     # Facts about the leaves that pick the program, and so have to outlive tracing.
     finite_alpha: bool = eqx.field(init=False, static=True, repr=False)
     unpenalised: bool = eqx.field(init=False, static=True, repr=False)
@@ -95,6 +98,13 @@ class Experiment(Part):
             )
         self.method.check(self.model, self.data.classes)
         self.data.block_size(self.sizes)
+
+    def replace(self, **changes: Any) -> Self:
+        # As the argument of a jitted function, an infinite α and a zero ridge no longer look so.
+        copy = super().replace(**({} if self.finite_alpha else {"alpha": math.inf}) | changes)
+        if "model" not in changes:
+            object.__setattr__(copy, "unpenalised", self.unpenalised)
+        return copy
 
     @property
     def m(self) -> int:
