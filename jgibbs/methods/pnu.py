@@ -90,7 +90,7 @@ class _Unbiased(Method):
                 f"{self.name} needs two classes, a positive and a negative one, "
                 f"but the data have {classes}"
             )
-        check_form(self.form, type(model).__name__, getattr(model, "symmetric", False))
+        check_form(self.form, type(model).__name__, model.symmetric)
 
     def prepare(self, key: PRNGKeyArray, trial: Trial) -> Prepared:
         if self.class_prior is not None:
@@ -116,7 +116,7 @@ class _Unbiased(Method):
         y = jnp.broadcast_to(class_labels(2)[:, None], weight.shape)
         rows = Rows(jnp.hstack([labeled.x, unlabeled.x]), y, weight)
         # Not `Risk.of`: rows that weigh 0 at this blend are no padding, and carry its gradient.
-        return Risk((Term(model, rows),), model.convex and getattr(model, "linear_odd", False))
+        return Risk((Term(model, rows),), model.convex and model.linear_odd)
 
 
 class PNU(_Unbiased):

@@ -18,7 +18,7 @@ MAX_CENTRES = 500
 
 
 def _of_head(capability: str) -> Any:
-    return property(lambda self: getattr(self.head, capability, False))
+    return property(lambda self: getattr(self.head, capability))
 
 
 class GaussianKernel(Model):

@@ -8,7 +8,7 @@ from jax.scipy.stats import norm
 from jaxtyping import Array
 
 from jgibbs.core import Features, Scalar, Weights
-from jgibbs.models.base import LinearModel, _score_law
+from jgibbs.models.base import LinearModel, score_law
 
 
 class _Piecewise(LinearModel):
@@ -18,7 +18,7 @@ class _Piecewise(LinearModel):
     smooth = False
 
     def gaussian_loss(self, w: Weights, mean: Features, sigma: Scalar, y: Scalar) -> Scalar:
-        centre, spread = _score_law(w, mean, sigma)
+        centre, spread = score_law(w, mean, sigma)
         knot, linear, square = jnp.asarray(np.transpose(self.hinges), w.dtype)
         gap = knot - y * centre
         z = jnp.clip(gap / spread, -40, 40)
