@@ -1,0 +1,48 @@
+"""The features that a fitted classifier is linear in."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jgibbs.models.kernel import squared_distances
+from jgibbs.pnu.inputs import checked_rows, chunks
+
+# Smaller values are of no consequence, and their products are subnormal, which is slow.
+_LEAST_EXPONENT = -80.0
+
+
+class Basis(NamedTuple):
+    """Gaussian kernels of one `width` on the `centres`.
+
+    With no width it is linear: each feature less that of the single centre, and a constant.
+    """
+
+    centres: np.ndarray
+    width: float | None
+
+    @property
+    def size(self) -> int:
+        return self.centres.shape[1] + 1 if self.width is None else len(self.centres)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        if self.width is None:
+            return np.column_stack([x - self.centres, np.ones(len(x))])
+        exponent = squared_distances(x, self.centres)
+        exponent *= -0.5 / self.width**2
+        return np.exp(exponent.clip(_LEAST_EXPONENT, None, out=exponent), out=exponent)
+
+
+class Classifier(NamedTuple):
+    """The score w·basis(x). Under the squared loss it estimates 2 P(positive | x) − 1."""
+
+    basis: Basis
+    w: np.ndarray
+
+    def decision_function(self, x: ArrayLike) -> np.ndarray:
+        rows = checked_rows("x", x, self.basis.centres.shape[1])
+        return np.concatenate([self.basis(chunk) @ self.w for chunk in chunks(rows, len(self.w))])
+
+    def predict(self, x: ArrayLike) -> np.ndarray:
+        """+1 or −1 for each row."""
+        return np.where(self.decision_function(x) > 0, 1, -1)

@@ -1,0 +1,154 @@
+"""The unbiased risks of a fixed classifier, and their use as a validation score."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jgibbs.core.compiling import outermost_jit, precision
+from jgibbs.errors import InputError
+from jgibbs.methods.pnu import check_form
+from jgibbs.models import LOSSES, LinearModel
+from jgibbs.pnu.inputs import Samples, checked_blend, checked_numbers, checked_share
+
+
+class Score(NamedTuple):
+    """An unbiased estimate of the error rate, its standard error, and the `mix` behind it."""
+
+    error_rate: float
+    se: float
+    mix: float
+
+
+def risk(
+    positive: ArrayLike,
+    negative: ArrayLike,
+    unlabeled: ArrayLike,
+    *,
+    class_prior: float,
+    mix: ArrayLike | None = None,
+    gamma: ArrayLike | None = None,
+    loss: str | LinearModel = "zero-one",
+    form: str = "convex",
+) -> np.ndarray:
+    """An unbiased estimate of a classifier's population risk, from its scores. It has no ridge.
+
+    Args:
+        positive: the scores of the positive rows. Rows lie along the last axis, and leading
+            axes, for several classifiers or samples, broadcast with `mix` or `gamma`.
+        negative: the scores of the negative rows. PU needs none.
+        unlabeled: the scores of the unlabeled rows. PN needs none.
+        class_prior: the population's share of positive rows.
+        mix: for the PNU risk. 0 is PN, 1 is PU, −1 is NU, γ is PNPU and −γ is PNNU.
+        gamma: in place of `mix`, for the PUNU risk.
+        loss: zero-one, ramp, sigmoid, squared, logistic, double-hinge, truncated-squared, or a
+            `LinearModel`. Under the 0-1 loss a score of 0 is half a mistake.
+        form: "convex" for the C- risks, or "nonconvex" for the N- risks of a symmetric loss.
+    """
+    weights = checked_blend(mix, gamma).weights(checked_share("class_prior", class_prior))
+    losses = _both_losses(loss, form)
+    total = np.zeros(())
+    for name, given, (low, high) in zip(
+        Samples._fields, (negative, positive, unlabeled), weights, strict=True
+    ):
+        if not (np.any(low) or np.any(high)):
+            continue
+        scores = np.atleast_1d(checked_numbers(f"the scores of the {name} rows", given))
+        if not scores.size:
+            raise InputError(f"this risk needs {name} rows, and there are none")
+        as_negative, as_positive = losses(scores)
+        total = total + low * as_negative + high * as_positive
+    return total
+
+
+def best_mix(class_prior: float, n_positive: int, n_negative: int, n_unlabeled: int) -> float:
+    """The `mix` of least variance, if the loss varies equally in all three samples.
+
+    It depends on the counts alone, so the risk stays unbiased, and is the same for all candidates.
+    """
+    prior = checked_share("class_prior", class_prior)
+    if n_positive + n_negative == 0 or [n_positive, n_negative, n_unlabeled].count(0) > 1:
+        raise InputError(
+            "the risk needs two of the three kinds of row: positive, negative, unlabeled"
+        )
+    # Each ψ is multiplied by all three counts, so that an empty sample needs no case of its own.
+    psi_p = prior**2 * n_negative * n_unlabeled
+    psi_n = (1 - prior) ** 2 * n_positive * n_unlabeled
+    return (psi_n - psi_p) / (psi_p + psi_n + n_positive * n_negative)
+
+
+def validation_score(
+    classifier: Any,
+    positive: Any,
+    negative: Any,
+    unlabeled: Any,
+    *,
+    class_prior: float,
+    mix: float | None = None,
+) -> Score:
+    """Estimate any classifier's error rate from held-out rows, the unlabeled ones included.
+
+    Args:
+        classifier: a scikit-learn classifier, whose second class is the positive one, or any
+            `predict` method or function that is above 0 for the rows that it calls positive.
+        positive: held-out positive rows, in whatever form the classifier takes.
+        negative: held-out negative rows.
+        unlabeled: held-out unlabeled rows.
+        class_prior: the population's share of positive rows.
+        mix: by default, `best_mix`.
+    """
+    called = [_calls_positive(classifier, x) for x in (positive, negative, unlabeled)]
+    if mix is None:
+        mix = best_mix(class_prior, *map(len, called))
+    error_rate = risk(*(2 * calls - 1 for calls in called), class_prior=class_prior, mix=mix)
+    slopes = (1 + mix) * class_prior, (1 - mix) * (1 - class_prior), mix
+    variance = sum(
+        slope**2 * (calls.var(ddof=1) / len(calls) if len(calls) > 1 else 0.25)
+        for slope, calls in zip(slopes, called, strict=True)
+    )
+    return Score(float(error_rate), float(np.sqrt(variance)), mix)
+
+
+def _calls_positive(classifier: Any, x: Any) -> np.ndarray:
+    if not (rows := np.shape(x)[0]):
+        return np.zeros(0)
+    output = np.asarray(getattr(classifier, "predict", classifier)(x))
+    if output.shape != (rows,):
+        raise InputError(f"the classifier must give one value a row, not the shape {output.shape}")
+    if not hasattr(classifier, "classes_"):
+        return 1.0 * (checked_numbers("the classifier's output", output) > 0)
+    if len(classifier.classes_) != 2:
+        raise InputError(f"the PNU risk needs two classes, not {len(classifier.classes_)}")
+    return 1.0 * (output == classifier.classes_[1])
+
+
+def _both_losses(loss: str | LinearModel, form: str) -> Callable[[np.ndarray], Any]:
+    """A function of the scores that gives the means of ℓ(−g) and ℓ(g)."""
+
+    def zero_one(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        called_positive = (1 + np.sign(scores).mean(axis=-1)) / 2
+        return called_positive, 1 - called_positive
+
+    def of_model(scores: np.ndarray) -> np.ndarray:
+        with precision("float64"):
+            return np.asarray(_mean_losses(model, scores))
+
+    if isinstance(loss, LinearModel):
+        model = loss
+    elif loss == "zero-one":
+        check_form(form, loss, symmetric=True)
+        return zero_one
+    elif loss in LOSSES:
+        model = LOSSES[loss]()
+    else:
+        raise InputError(
+            f"loss must be zero-one, {', '.join(LOSSES)} or a LinearModel, not {loss!r}"
+        )
+    check_form(form, type(model).__name__, model.symmetric)
+    return of_model
+
+
+@outermost_jit
+def _mean_losses(model: LinearModel, scores: Any) -> Any:
+    return [model.score_loss(scores, y).mean(axis=-1) for y in np.array([-1.0, 1.0])]

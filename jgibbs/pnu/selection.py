@@ -1,0 +1,191 @@
+"""Fitting the squared loss, and choosing its blend, ridge and width from a grid."""
+
+from collections.abc import Iterator
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jgibbs.core.compiling import check_seed
+from jgibbs.errors import InputError
+from jgibbs.methods.pnu import Blend
+from jgibbs.models.kernel import MAX_CENTRES, median_distance, pick_centres
+from jgibbs.pnu.basis import Basis, Classifier
+from jgibbs.pnu.closed_form import Minimisers, Moments, minimisers
+from jgibbs.pnu.inputs import Samples, checked_blend, checked_numbers, checked_share, chunks
+from jgibbs.pnu.risks import best_mix
+
+MIXES = np.arange(-10, 11) / 10
+GAMMAS = np.arange(21) / 20
+RIDGES = 10.0 ** np.arange(-5, 3)
+RELATIVE_WIDTHS = np.array([1 / 8, 1 / 4, 1 / 2, 1, 1.5, 2])
+
+
+class Selection(NamedTuple):
+    """The best candidate, fitted to all the training rows.
+
+    Attributes:
+        classifier: the fit.
+        settings: its `mix` or `gamma`, its `nu` and its `relative_width`, as `fit` takes them.
+        scores: each candidate's held-out error rate, with those three axes. The least is
+            optimistic, as it was picked for being least.
+    """
+
+    classifier: Classifier
+    settings: dict[str, float]
+    scores: np.ndarray
+
+
+def fit(
+    positive: ArrayLike,
+    negative: ArrayLike,
+    unlabeled: ArrayLike,
+    *,
+    class_prior: float,
+    mix: float | None = None,
+    gamma: float | None = None,
+    nu: float = 0.01,
+    relative_width: float = 1.0,
+    basis: str = "gaussian",
+    max_centres: int = MAX_CENTRES,
+    seed: int = 0,
+) -> Classifier:
+    """Minimise the PNU or PUNU risk of the squared loss. The arguments are those of `select`."""
+    samples = Samples.checked(positive, negative, unlabeled)
+    if np.ndim(mix) or np.ndim(gamma) or np.ndim(nu) or np.ndim(relative_width):
+        raise InputError(
+            "fit takes one value for each setting. To choose among several, use select"
+        )
+    blend = Blend(*np.atleast_1d(*checked_blend(mix, gamma)))
+    (chosen,) = bases(samples, basis, _axis("relative_width", relative_width), max_centres, seed)
+    prior = checked_share("class_prior", class_prior)
+    return Classifier(chosen, minimisers(chosen, samples, prior, blend, _axis("nu", nu))[0, 0])
+
+
+def select(
+    positive: ArrayLike,
+    negative: ArrayLike,
+    unlabeled: ArrayLike,
+    *,
+    class_prior: float,
+    mix: ArrayLike | None = None,
+    gamma: ArrayLike | None = None,
+    nu: ArrayLike = RIDGES,
+    relative_width: ArrayLike = RELATIVE_WIDTHS,
+    basis: str = "gaussian",
+    folds: int = 5,
+    validation: tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
+    max_centres: int = MAX_CENTRES,
+    seed: int = 0,
+) -> Selection:
+    """Fit every candidate of a grid in closed form, and keep the one with the least error rate.
+
+    The error rate is the PNU risk of the 0-1 loss on held-out rows, at `best_mix`. With few labels
+    many candidates tie, and the held-out labeled rows' squared loss then decides.
+
+    Args:
+        positive: the positive rows. Put the features on one scale first.
+        negative: the negative rows.
+        unlabeled: the unlabeled rows. With none, every candidate minimises the PN risk.
+        class_prior: the population's share of positive rows.
+        mix: the candidates for the PNU risk, by default `MIXES`. 0 alone is the PN risk.
+        gamma: in place of `mix`, the candidates for the PUNU risk, such as `GAMMAS`.
+        nu: the ridges ν, above 0, as the risk may otherwise be unbounded below.
+        relative_width: the kernels' widths, as multiples of the median distance between centres.
+        basis: "gaussian", or "linear" for the features and a constant.
+        folds: the folds of the cross-validation, which splits all three samples.
+        validation: in place of folds, held-out positive, negative and unlabeled rows.
+        max_centres: with more rows than this, a random subset are the kernels' centres.
+        seed: for the folds and the centres.
+    """
+    samples = Samples.checked(positive, negative, unlabeled)
+    prior = checked_share("class_prior", class_prior)
+    mix = MIXES if mix is None and gamma is None else mix
+    blend = Blend(*map(np.ravel, checked_blend(mix, gamma)))
+    name, values = ("mix", mix) if gamma is None else ("gamma", gamma)
+    axes = {
+        name: _axis(name, np.asarray(values), low=-np.inf),
+        "nu": _axis("nu", nu),
+        "relative_width": _axis("relative_width", 1 if basis == "linear" else relative_width),
+    }
+    candidates = bases(samples, basis, axes["relative_width"], max_centres, seed)
+    if validation is None:
+        held_out, splits = samples, list(_folds(samples, folds, seed))
+    else:
+        held_out = Samples.checked(*validation)
+        if held_out.positive.shape[1] != samples.positive.shape[1]:
+            raise InputError("the validation rows must have the training rows' features")
+
+    def totals(basis: Basis) -> np.ndarray:
+        pool = Moments.of(basis, samples.unlabeled)
+        if validation is not None:
+            w = minimisers(basis, samples, prior, blend, axes["nu"], pool)
+            return _totals(basis, w, held_out)
+        sums = np.zeros(())
+        for training, fold in splits:
+            rest = pool.without(Moments.of(basis, fold.unlabeled))
+            w = minimisers(basis, training, prior, blend, axes["nu"], rest)
+            sums = sums + _totals(basis, w, fold)
+        return sums
+
+    errors, losses = _scores(np.stack([totals(basis) for basis in candidates], -1), held_out, prior)
+    best = np.lexsort([losses.ravel(), errors.round(12).ravel()])[0]
+    i, j, k = index = np.unravel_index(best, errors.shape)
+    one = Blend(blend.pu[[i]], blend.nu[[i]])
+    w = minimisers(candidates[k], samples, prior, one, axes["nu"][[j]])[0, 0]
+    settings = {name: float(axes[name][at]) for name, at in zip(axes, index, strict=True)}
+    return Selection(Classifier(candidates[k], w), settings, errors)
+
+
+def bases(
+    samples: Samples, kind: str, relative_widths: np.ndarray, max_centres: int, seed: int
+) -> list[Basis]:
+    x = np.concatenate(samples)
+    if kind == "linear":
+        return [Basis(x.mean(axis=0, keepdims=True), None)]
+    if kind != "gaussian":
+        raise InputError(f"basis must be gaussian or linear, not {kind!r}")
+    centres = pick_centres(x, max_centres, check_seed(seed))
+    return [Basis(centres, width) for width in relative_widths * median_distance(centres)]
+
+
+def _axis(name: str, values: ArrayLike, low: float = 0) -> np.ndarray:
+    if name == "nu" and np.any(checked_numbers(name, values) == 0):
+        raise InputError("nu must be above 0: with no ridge the risk can be unbounded below")
+    if not np.size(values):
+        raise InputError(f"{name} has no values")
+    return checked_numbers(name, values, low).ravel()
+
+
+def _folds(samples: Samples, folds: int, seed: int) -> Iterator[tuple[Samples, Samples]]:
+    """Each fold's labeled training rows, and its held-out rows."""
+    if not isinstance(folds, Integral) or folds < 2:
+        raise InputError(f"folds must be a whole number, at least 2, not {folds!r}")
+    samples.require("cross-validation", 2, "positive", "negative")
+    rng = np.random.default_rng(check_seed(seed))
+    fold_of = [rng.permutation(len(x)) % folds for x in samples]
+    for fold in range(min(folds, max(map(len, samples)))):
+        negative, positive = (x[at != fold] for x, at in zip(samples[:2], fold_of, strict=False))
+        held_out = (x[at == fold] for x, at in zip(samples, fold_of, strict=True))
+        yield Samples(negative, positive, samples.unlabeled[:0]), Samples(*held_out)
+
+
+def _totals(basis: Basis, w: Minimisers, held_out: Samples) -> np.ndarray:
+    """For each sample and candidate, the sums over rows of sign(g), g and g²."""
+    flat = w.reshape(-1, basis.size)
+    sums = np.zeros((len(held_out), 3, len(flat)))
+    for total, x in zip(sums, held_out, strict=True):
+        for chunk in chunks(x, max(flat.shape)):
+            g = basis(chunk) @ flat.T
+            total += [np.sign(g).sum(axis=0), g.sum(axis=0), np.einsum("rc,rc->c", g, g)]
+    return sums.reshape(*sums.shape[:2], *w.shape[:2])
+
+
+def _scores(totals: np.ndarray, held_out: Samples, prior: float) -> tuple[np.ndarray, np.ndarray]:
+    """The PNU risk of the 0-1 loss, and the PN risk of the squared loss."""
+    n_n, n_p, n_u = counts = [len(x) for x in held_out]
+    signs, scores, squares = np.moveaxis(totals, 0, -1) / np.maximum(counts, 1)
+    slopes = np.diff(Blend.pnu(best_mix(prior, n_p, n_n, n_u)).weights(prior)).ravel()
+    pn = np.array([1 - prior, prior, 0])
+    return (1 - signs @ slopes) / 2, (1 - 2 * scores @ (pn * [-1, 1, 0]) + squares @ pn) / 4
