@@ -26,6 +26,7 @@ from jgibbs.theory.printed import (
     printed_corollary_1,
     printed_corollary_2,
     printed_equation_13,
+    printed_equation_139,
 )
 from jgibbs.theory.ratio import BestLam, best_lam
 from jgibbs.theory.world import FiniteWorld
@@ -59,6 +60,7 @@ __all__ = [
     "printed_corollary_1",
     "printed_corollary_2",
     "printed_equation_13",
+    "printed_equation_139",
     "proposition_1",
     "proposition_3",
     "supervised_mean",

@@ -18,6 +18,7 @@ from jgibbs.theory.world import FiniteWorld, checked
 # Probabilities stay logarithms, so that an underflow is never mistaken for an impossible event.
 # A finite stand-in for log 0 keeps 0·log 0 and its derivatives at 0.
 _LOG_ZERO = -1e30
+_TIE = 1e-6  # risks this close are equal but for rounding
 
 
 class Enumeration(NamedTuple):
@@ -28,6 +29,8 @@ class Enumeration(NamedTuple):
     Equation (7):  skl = conditional_mutual + conditional_divergence
     Equation (8):  gen_error = (1 + η)/α · (conditional_mutual + conditional_lautum)
     Equation (10): gen_error_all = (mutual_all + lautum_all)/α
+
+    `fitted`, `swapped` and `refitted` are what `minimiser_limit` takes. Ties are split evenly.
     """
 
     gen_error: Scalar
@@ -54,6 +57,9 @@ class Enumeration(NamedTuple):
     gen_error_all: Scalar
     mutual_all: Scalar
     lautum_all: Scalar
+    fitted: Scalar
+    swapped: Scalar
+    refitted: Scalar
 
 
 def enumerate_world(world: FiniteWorld, max_states: int = 10_000_000) -> Enumeration:
@@ -81,18 +87,18 @@ def _enumerate(world: FiniteWorld) -> Enumeration:
         world.p_xy, world.alpha, world.teacher_alpha, world.flip, world.eta
     )
     classes = p_xy.shape[1]
-    predicts = world.predictions[..., None] == jnp.arange(classes)
-    loss = (~predicts).reshape(len(predicts), -1).astype(p_xy.dtype)
+    chances, loss, pseudo_loss = _tables(world, p_xy)
     labeled, pseudo = _counts(world.n, p_xy.size), _counts(world.m, p_xy.size)
     errors = jnp.asarray(labeled, loss.dtype) @ loss.T
-    pseudo_errors = jnp.asarray(pseudo, loss.dtype) @ loss.T
+    pseudo_errors = jnp.asarray(pseudo, loss.dtype) @ pseudo_loss.T
 
     log_s = _log_multinomial(labeled, _log(p_xy))
-    if world.labels == "true":
+    # The entropy ignores the hidden labels, so carrying them along changes no information.
+    if world.labels in ("true", "entropy"):
         log_u_given_s = _log_multinomial(pseudo, _log(p_xy))
     else:
         log_teacher = _log_teacher(errors, teacher_alpha / world.n)
-        log_label = _log(jnp.where(predicts, 1 - flip, flip / (classes - 1)))
+        log_label = _log((1 - flip) * chances + flip * (1 - chances) / (classes - 1))
         log_label = logsumexp(log_teacher[..., None, None] + log_label, axis=1)
         log_u_given_s = _log_multinomial(pseudo, _log(p_xy.sum(1, keepdims=True)) + log_label)
     if world.labels == "independent":
@@ -116,6 +122,9 @@ def _enumerate(world: FiniteWorld) -> Enumeration:
     skl = jnp.sum(joint * (log_posterior - swapped_log_posterior))
     gap = jnp.sum((jnp.exp(log_su) - jnp.exp(log_s + log_u)) * log_partition)
     log_markov = log_su + log_uw - log_u
+    least = training_risk.min(axis=2, keepdims=True)
+    ties = training_risk <= least + _TIE
+    minimiser_joint = jnp.exp(log_su) * ties / ties.sum(axis=2, keepdims=True)
     return Enumeration(
         gen_error=risk - train_risk,
         train_risk=train_risk,
@@ -135,7 +144,23 @@ def _enumerate(world: FiniteWorld) -> Enumeration:
         gen_error_all=risk - jnp.sum(joint * training_risk),
         mutual_all=_divergence(log_joint, log_su + log_w),
         lautum_all=_divergence(log_su + log_w, log_joint),
+        fitted=jnp.sum(jnp.exp(log_su) * least),
+        swapped=jnp.sum(jnp.exp(log_s) * minimiser_joint.sum(axis=0) * training_risk),
+        refitted=jnp.sum(jnp.exp(log_s + log_u) * least),
     )
+
+
+def _tables(world: FiniteWorld, p_xy: Array) -> tuple[Array, Array, Array]:
+    """Each hypothesis's chance of each class, and its loss on a labeled and an unlabeled (x, y)."""
+    if world.predictions.ndim == 2:
+        chances = jax.nn.one_hot(world.predictions, p_xy.shape[1], dtype=p_xy.dtype)
+        loss = 1 - chances
+    else:
+        chances = world.predictions.astype(p_xy.dtype)
+        loss = -jnp.log(chances)
+    entropy = jnp.broadcast_to(jnp.sum(chances * loss, axis=2, keepdims=True), loss.shape)
+    pseudo_loss = entropy if world.labels == "entropy" else loss
+    return chances, loss.reshape(len(loss), -1), pseudo_loss.reshape(len(loss), -1)
 
 
 def _counts(rows: int, cells: int) -> np.ndarray:
@@ -157,7 +182,9 @@ def _log_teacher(
     errors: Float[Array, "sets hypotheses"], penalty: Scalar
 ) -> Float[Array, "sets hypotheses"]:
     extra = errors - errors.min(axis=1, keepdims=True)
-    return log_softmax(-extra * jnp.minimum(penalty, -_LOG_ZERO), axis=1)
+    among_ties = jnp.where(extra <= _TIE, 0, _LOG_ZERO)
+    tempered = -extra * jnp.minimum(penalty, -_LOG_ZERO)
+    return log_softmax(jnp.where(jnp.isinf(penalty), among_ties, tempered), axis=1)
 
 
 def _log(p: Array) -> Array:

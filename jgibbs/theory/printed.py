@@ -13,6 +13,7 @@ from jgibbs.theory._mixture import mixture
 from jgibbs.theory._numerics import as_floats, gauss_legendre
 from jgibbs.theory._population import Loss, Vector, fit, gradients, hessian, second_moment
 from jgibbs.theory.logistic import logistic_loss
+from jgibbs.theory.mean import mean_estimation
 
 
 class PrintedMean(NamedTuple):
@@ -38,6 +39,15 @@ def printed_equation_13(
     lengths of two vectors that point different ways. `mean_estimation` has the exact value.
     """
     return _equation_13(*as_floats(n, m, sigma, d))
+
+
+def printed_equation_139(n: ScalarLike, m: ScalarLike, sigma: ScalarLike, d: ScalarLike) -> Scalar:
+    """Theorem 2 as (139) gives it, for mean estimation: gen_from_skl + gen_from_partition/2.
+
+    The factor ½ of the second-order expansion also falls on the term in L̄, where (138) has none.
+    """
+    exact = mean_estimation(n, m, sigma, d)
+    return exact.gen_from_skl + exact.gen_from_partition / 2
 
 
 def printed_corollary_1(

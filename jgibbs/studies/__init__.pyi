@@ -1,0 +1,11 @@
+from .claim import Claim as Claim
+from .figures import fig1 as fig1
+from .figures import fig2 as fig2
+from .figures import fig3 as fig3
+from .figures import fig4 as fig4
+from .finite import finite_experiment as finite_experiment
+from .finite_checks import finite_claims as finite_claims
+from .mixture_checks import limit_claims as limit_claims
+from .mixture_checks import mcmc_claims as mcmc_claims
+from .mixture_checks import mean_claims as mean_claims
+from .report import Report as Report

@@ -1,0 +1,120 @@
+"""Theorem 1, its special cases and its bounds: exact enumeration against the simulator.
+
+No formula here uses a simulated number, and each information comes from its definition.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from jgibbs import theory
+from jgibbs.core.compiling import check_seed, outermost_jit, precision
+from jgibbs.simulation import Estimate, estimate
+from jgibbs.studies.claim import Claim
+from jgibbs.studies.finite import finite_experiment
+
+_TRIALS = 2**17
+_ZERO_ONE = (0, 1)
+_NEARLY_INFINITE = 1e6
+
+# Three inputs on a line, and the four ways to cut it.
+_WORLD = theory.FiniteWorld(
+    p_xy=[[0.3, 0.05], [0.15, 0.15], [0.05, 0.3]],
+    predictions=[[1, 1, 1], [0, 1, 1], [0, 0, 1], [0, 0, 0]],
+    n=2,
+    m=3,
+    alpha=4.0,
+    teacher_alpha=6.0,
+    flip=0.1,
+)
+_ETA = _WORLD.m / _WORLD.n
+_TERMS = ("skl", "log_partition_gap", "label_skl", "gen_from_skl", "gen_from_partition")
+
+# Trials this small would spend a sweep's time on its bookkeeping.
+_estimate = outermost_jit(estimate)
+
+
+def finite_claims(seed: int = 0) -> list[Claim]:
+    """Theorem 1, equations (7), (8) and (10), Corollary 3, the limit α → ∞, and the bounds."""
+    check_seed(seed)
+    with precision("float64"):
+        parts = (_teacher, _cold, _independent, _true_labels, _entropy)
+        return [claim for part in parts for claim in part(seed)]
+
+
+def _teacher(seed: int) -> list[Claim]:
+    exact, simulated = _both_ways(_WORLD, seed, *_TERMS)
+    alpha, gap, gen_error = _WORLD.alpha, exact.log_partition_gap, simulated["gen_error"]
+    label_skl = exact.mutual_pseudo_labeled + exact.lautum_pseudo_labeled
+    skl = exact.mutual_w_pseudo_labeled + exact.lautum_w_pseudo_labeled - label_skl
+    conditional = exact.conditional_mutual + exact.conditional_divergence
+    gamma = exact.mutual_pseudo_labeled / exact.mutual_w_pseudo_labeled
+    first = theory.proposition_1(skl, exact.mutual_pseudo_labeled, alpha, _ETA, _ZERO_ONE)
+    third = theory.proposition_3(_WORLD.n, _WORLD.m, alpha, gamma, _ZERO_ONE)
+    return [
+        Claim("Theorem 1: gen_error", (1 + _ETA) / alpha * (skl + gap), *gen_error),
+        Claim("Theorem 1: log_partition_gap", gap, *simulated["log_partition_gap"]),
+        Claim("Theorem 1: I_SKL(Û; S)", label_skl, *simulated["label_skl"]),
+        Claim("Equation (7): skl", conditional, *simulated["skl"]),
+        *_within("Proposition 1", first, gen_error),
+        *_within("Proposition 3", third, gen_error),
+        *_within("Equation (30)", theory.partition_bound(gap, alpha, _ETA), gen_error),
+    ]
+
+
+def _cold(seed: int) -> list[Claim]:
+    exact, simulated = _both_ways(replace(_WORLD, alpha=_NEARLY_INFINITE), seed, *_TERMS)
+    limit = theory.minimiser_limit(exact.fitted, exact.swapped, exact.refitted, _ETA)
+    return [
+        Claim(f"α → ∞, 0-1 loss: {name}", float(getattr(limit, name)), *simulated[name])
+        for name in ("gen_from_skl", "gen_from_partition")
+    ]
+
+
+def _independent(seed: int) -> list[Claim]:
+    world = replace(_WORLD, labels="independent", teacher_alpha=math.inf)
+    exact, simulated = _both_ways(world, seed)
+    bound = theory.independent_labels_bound(world.n, world.m, world.alpha, _ZERO_ONE)
+    return [
+        Claim("Equation (8): gen_error", _equation_8(world, exact), *simulated["gen_error"]),
+        *_within("Independent labels", bound, simulated["gen_error"]),
+    ]
+
+
+def _true_labels(seed: int) -> list[Claim]:
+    exact, simulated = _both_ways(replace(_WORLD, labels="true"), seed, "gen_error_all")
+    formula = (exact.mutual_all + exact.lautum_all) / _WORLD.alpha
+    return [Claim("Equation (10): gen_error_all", formula, *simulated["gen_error_all"])]
+
+
+def _entropy(seed: int) -> list[Claim]:
+    # Logistic classifiers with four slopes, since a certain prediction has no entropy.
+    scores = np.outer([-2, -0.5, 0.5, 2], [-1, 0.2, 1])
+    chances = softmax(scores[..., None] * [0, 1], axis=-1)
+    world = replace(_WORLD, labels="entropy", predictions=chances, alpha=2.0)
+    exact, simulated = _both_ways(world, seed)
+    return [Claim("Corollary 3: gen_error", _equation_8(world, exact), *simulated["gen_error"])]
+
+
+def _equation_8(world: theory.FiniteWorld, exact: theory.Enumeration) -> float:
+    return float((1 + _ETA) / world.alpha * (exact.conditional_mutual + exact.conditional_lautum))
+
+
+def _both_ways(
+    world: theory.FiniteWorld, seed: int, *statistics: str
+) -> tuple[Any, dict[str, Estimate]]:
+    simulated = _estimate(finite_experiment(world), jax.random.key(seed), _TRIALS, statistics)
+    return jax.tree.map(float, (theory.enumerate_world(world), simulated))
+
+
+def _within(name: str, interval: theory.Interval, gen_error: Estimate) -> list[Claim]:
+    lower, upper = map(float, interval)
+    claims = [
+        Claim(f"{name}: lower bound", lower, *gen_error, relation="≥"),
+        Claim(f"{name}: upper bound", upper, *gen_error, relation="≤"),
+    ]
+    return [claim for claim in claims if math.isfinite(claim.formula)]

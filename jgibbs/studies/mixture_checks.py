@@ -1,0 +1,93 @@
+"""The exact and large-n results on Gaussian classes, against sweeps."""
+
+from typing import Any
+
+import xarray as xr
+
+from jgibbs import theory
+from jgibbs.core.compiling import precision
+from jgibbs.data import GaussianMixture
+from jgibbs.methods import PseudoLabel
+from jgibbs.models import Logistic, MeanEstimation
+from jgibbs.runner.sweep import sweep
+from jgibbs.samplers import HMC
+from jgibbs.simulation import Experiment
+from jgibbs.studies.claim import Claim
+from jgibbs.studies.corollaries import printed_corollaries
+
+_N, _M, _SIGMA, _D = 5, 20, 1.0, 2
+# At α = 1 most of the excess risk is the posterior's own spread, so a wrong temperature shows.
+_MEAN = Experiment(
+    GaussianMixture(sigma=_SIGMA, d=_D),
+    MeanEstimation(),
+    PseudoLabel(threshold=0.0),
+    n=_N,
+    lam=_M / _N,
+    alpha=1.0,
+)
+_TERMS = ("excess_risk", "skl", "log_partition_gap")
+_SHARES = ("gen_from_skl", "gen_from_partition")
+_LARGE_N_SLACK = 0.02
+
+
+def mean_claims(seed: int = 0) -> list[Claim]:
+    """Mean estimation under its exact posterior, and its minimiser."""
+    options: dict[str, Any] = {"trials": 2**16, "seed": seed, "progress": False}
+    axes = {"lam": [0, _MEAN.lam], "threshold": [0, 1]}
+    result = sweep(_MEAN, axes, statistics=(*_TERMS, "cross_cov"), **options)
+    plain, gated = (result.sel(lam=_MEAN.lam, threshold=threshold) for threshold in (0, 1))
+    cold = sweep(_MEAN.set(alpha=float("inf")), statistics=_SHARES, **options)
+    equation_12 = 2 * (_SIGMA**2 * _D + _M * float(plain["cross_cov_theory"])) / (_N + _M)
+    with precision("float64"):
+        supervised = theory.supervised_mean(_N, _SIGMA, _D).gen_error
+        printed_13 = theory.printed_equation_13(_N, _M, _SIGMA, _D).gen_error
+        printed_139 = theory.printed_equation_139(_N, _M, _SIGMA, _D)
+    return [
+        _claim("Supervised", result.sel(lam=0, threshold=0), "gen_error", supervised),
+        _claim("Equation (12)", plain, "gen_error", equation_12),
+        *(_claim("Mean estimation", plain, name) for name in ("cross_cov", *_TERMS)),
+        *(_claim("Mean estimation, T = 1", gated, name) for name in ("gen_error", "excess_risk")),
+        *(_claim("α = ∞, squared loss", cold, name) for name in _SHARES),
+        _claim("Equation (13)", plain, "gen_error", printed_13, printed=True),
+        _claim("Theorem 2, as (139)", cold, "gen_error", printed_139, printed=True),
+    ]
+
+
+def mcmc_claims(seed: int = 0) -> list[Claim]:
+    """Mean estimation again, from Markov chains and importance sampling that know no formula."""
+    experiment = _MEAN.set(sampler=HMC())
+    result = sweep(experiment, trials=2**15, seed=seed, statistics=_TERMS, progress=False)
+    return [_claim("HMC", result, name) for name in ("gen_error", *_TERMS)]
+
+
+def limit_claims(seed: int = 0) -> list[Claim]:
+    """Logistic regression at large n: the two-stage expansion, and the printed Corollaries."""
+    n, lam, mu, nu = 1000, 3, 0.7, 0.01
+    experiment = Experiment(GaussianMixture(mu=mu, d=2), Logistic(nu=nu), n=n, lam=lam)
+    result = sweep(
+        experiment,
+        {"threshold": [0, 1]},
+        trials=2**13,
+        seed=seed,
+        statistics="excess_risk",
+        progress=False,
+    )
+    printed = printed_corollaries(experiment)
+    plain = result.sel(threshold=0)
+    return [
+        _claim(f"Two-stage, T = {t}", result.sel(threshold=t), name, slack=_LARGE_N_SLACK)
+        for t in (0, 1)
+        for name in printed
+    ] + [
+        _claim(f"Corollary {number}", plain, name, value, printed=True)
+        for number, (name, value) in enumerate(printed.items(), start=1)
+    ]
+
+
+def _claim(
+    title: str, cell: xr.Dataset, statistic: str, formula: Any = None, **options: Any
+) -> Claim:
+    """Against the sweep's own `_theory` column, unless a formula's value is given."""
+    formula = cell[f"{statistic}_theory"] if formula is None else formula
+    numbers = (formula, cell[statistic], cell[f"{statistic}_se"])
+    return Claim(f"{title}: {statistic}", *map(float, numbers), **options)
