@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import eigh
 
 from jgibbs.methods.pnu import Blend
 from jgibbs.pnu.basis import Basis
@@ -74,7 +73,7 @@ def _directly(
 
     def solve(a: float, targets: np.ndarray) -> Minimisers:
         second_moment = a * (shares[0] * negative + shares[1] * positive) + (1 - a) * unlabeled
-        values, vectors = eigh(second_moment, driver="evd", check_finite=False)
+        values, vectors = np.linalg.eigh(second_moment)
         rotated = (vectors.T @ means @ targets).T
         return (rotated[:, None] / (values.clip(min=0) + shifts[:, None])) @ vectors.T
 
@@ -85,7 +84,7 @@ def _by_low_rank_update(
     basis: Basis, labeled: tuple, shares: tuple, pool: Moments, shifts: np.ndarray
 ) -> _Solver:
     """One eigendecomposition of H_U. The rest is a system of the labeled rows' size."""
-    values, vectors = eigh(pool.outer / max(1, pool.rows), driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(pool.outer / max(1, pool.rows))
     pool_mean = pool.total @ vectors / max(1, pool.rows)
     rows = basis(np.concatenate(labeled)) @ vectors
     counts = [len(x) for x in labeled]

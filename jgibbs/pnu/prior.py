@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from jgibbs.models.kernel import squared_distances
 from jgibbs.pnu.inputs import Samples, checked_share, chunks
 
-_CANDIDATES = np.linspace(0, 1, 10_001)
+_CANDIDATES = np.linspace(0, 1, 1001)
 
 
 class ClassPrior(NamedTuple):
@@ -49,8 +49,7 @@ def class_prior(
     above = n_u.mean() - p_u.mean() + p_n.mean() - n_n.mean()
     below = 2 * p_n.mean() - p_p.mean() - n_n.mean()
     estimate = float(np.clip(above / below, 0, 1)) if below > 0 else 0.5
-    fewest = min(map(len, samples))
-    if fewest < 3 or below <= 0:
+    if min(map(len, samples)) < 3 or below <= 0:
         return ClassPrior(estimate, 0.0, 1.0)
 
     # How much each row moves `above` and `below`. A row is on both sides of its own sample's pairs.
@@ -60,11 +59,14 @@ def class_prior(
         [n_u + n_p - own_n, 2 * n_p - own_n],
         [u_n - u_p, np.zeros(len(u))],
     )
-    covariance = sum(np.cov(rows) / len(rows[0]) for rows in influences)
     theta = np.append(_CANDIDATES, estimate)
     contrast = np.stack([np.ones_like(theta), -theta])
-    variance = (contrast * (covariance @ contrast)).sum(axis=0)
-    quantile = stdtrit(fewest - 1, (1 + level) / 2)
+    counts = np.array([[len(p)], [len(n)], [len(u)]])
+    parts = np.array([(contrast * (np.cov(rows) @ contrast)).sum(axis=0) for rows in influences])
+    parts = np.maximum(parts / counts, np.finfo(float).tiny)
+    variance = parts.sum(axis=0)
+    welch_freedom = 1 / ((parts / variance) ** 2 / (counts - 1)).sum(axis=0)
+    quantile = stdtrit(welch_freedom, (1 + level) / 2)
     plausible = theta[
         ((above - theta * below) ** 2 <= quantile**2 * variance) | (theta == estimate)
     ]

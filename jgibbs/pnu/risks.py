@@ -62,20 +62,30 @@ def risk(
     return total
 
 
-def best_mix(class_prior: float, n_positive: int, n_negative: int, n_unlabeled: int) -> float:
-    """The `mix` of least variance, if the loss varies equally in all three samples.
+def best_mix(
+    class_prior: float,
+    n_positive: int,
+    n_negative: int,
+    n_unlabeled: int,
+    variances: ArrayLike = (1, 1, 1),
+) -> float:
+    """The `mix` of least variance, given the loss's `variances` in the three samples, in that order.
 
-    It depends on the counts alone, so the risk stays unbiased, and is the same for all candidates.
+    By default they are taken as equal. The answer then depends on the counts alone, so it leaves
+    the risk unbiased and serves every candidate. It can do worse than 0 for a classifier whose
+    mistakes fall mostly on one class.
     """
     prior = checked_share("class_prior", class_prior)
-    if n_positive + n_negative == 0 or [n_positive, n_negative, n_unlabeled].count(0) > 1:
+    counts = [n_positive, n_negative, n_unlabeled]
+    if counts.count(0) > 1:
         raise InputError(
             "the risk needs two of the three kinds of row: positive, negative, unlabeled"
         )
-    # Each ψ is multiplied by all three counts, so that an empty sample needs no case of its own.
-    psi_p = prior**2 * n_negative * n_unlabeled
-    psi_n = (1 - prior) ** 2 * n_positive * n_unlabeled
-    return (psi_n - psi_p) / (psi_p + psi_n + n_positive * n_negative)
+    if 0 in counts:
+        return (-1.0, 1.0, 0.0)[counts.index(0)]
+    variances = checked_numbers("variances", variances, 0, ends=True)
+    psi = np.square([prior, 1 - prior, 1]) * variances / counts
+    return float((psi[1] - psi[0]) / psi.sum()) if psi.any() else 0.0
 
 
 def validation_score(
@@ -100,7 +110,7 @@ def validation_score(
     """
     called = [_calls_positive(classifier, x) for x in (positive, negative, unlabeled)]
     if mix is None:
-        mix = best_mix(class_prior, *map(len, called))
+        mix = best_mix(class_prior, len(called[0]), len(called[1]), len(called[2]))
     error_rate = risk(*(2 * calls - 1 for calls in called), class_prior=class_prior, mix=mix)
     slopes = (1 + mix) * class_prior, (1 - mix) * (1 - class_prior), mix
     variance = sum(

@@ -28,8 +28,8 @@ class Selection(NamedTuple):
     Attributes:
         classifier: the fit.
         settings: its `mix` or `gamma`, its `nu` and its `relative_width`, as `fit` takes them.
-        scores: each candidate's held-out error rate, with those three axes. The least is
-            optimistic, as it was picked for being least.
+        scores: each candidate's held-out error rate by the PNU risk, with those three axes.
+            The winner's is optimistic, as the same rows picked it.
     """
 
     classifier: Classifier
@@ -74,15 +74,13 @@ def select(
     nu: ArrayLike = RIDGES,
     relative_width: ArrayLike = RELATIVE_WIDTHS,
     basis: str = "gaussian",
+    criterion: str = "squared",
     folds: int = 5,
     validation: tuple[ArrayLike, ArrayLike, ArrayLike] | None = None,
     max_centres: int = MAX_CENTRES,
     seed: int = 0,
 ) -> Selection:
-    """Fit every candidate of a grid in closed form, and keep the one with the least error rate.
-
-    The error rate is the PNU risk of the 0-1 loss on held-out rows, at `best_mix`. With few labels
-    many candidates tie, and the held-out labeled rows' squared loss then decides.
+    """Fit every candidate of a grid in closed form, and keep the best on held-out rows.
 
     Args:
         positive: the positive rows. Put the features on one scale first.
@@ -94,6 +92,9 @@ def select(
         nu: the ridges ν, above 0, as the risk may otherwise be unbounded below.
         relative_width: the kernels' widths, as multiples of the median distance between centres.
         basis: "gaussian", or "linear" for the features and a constant.
+        criterion: "squared" for the PN risk of the squared loss, which tells candidates apart on
+            few labels, or "zero-one" for the PNU risk of the 0-1 loss at `best_mix`. The other
+            one breaks ties.
         folds: the folds of the cross-validation, which splits all three samples.
         validation: in place of folds, held-out positive, negative and unlabeled rows.
         max_centres: with more rows than this, a random subset are the kernels' centres.
@@ -101,6 +102,8 @@ def select(
     """
     samples = Samples.checked(positive, negative, unlabeled)
     prior = checked_share("class_prior", class_prior)
+    if criterion not in ("squared", "zero-one"):
+        raise InputError(f"criterion must be squared or zero-one, not {criterion!r}")
     mix = MIXES if mix is None and gamma is None else mix
     blend = Blend(*map(np.ravel, checked_blend(mix, gamma)))
     name, values = ("mix", mix) if gamma is None else ("gamma", gamma)
@@ -130,7 +133,9 @@ def select(
         return sums
 
     errors, losses = _scores(np.stack([totals(basis) for basis in candidates], -1), held_out, prior)
-    best = np.lexsort([losses.ravel(), errors.round(12).ravel()])[0]
+    away_from_pn = np.broadcast_to((blend.pu + blend.nu)[:, None, None], errors.shape)
+    keys = (errors, losses) if criterion == "squared" else (losses, errors)
+    best = np.lexsort([key.round(12).ravel() for key in (away_from_pn, *keys)])[0]
     i, j, k = index = np.unravel_index(best, errors.shape)
     one = Blend(blend.pu[[i]], blend.nu[[i]])
     w = minimisers(candidates[k], samples, prior, one, axes["nu"][[j]])[0, 0]

@@ -1,0 +1,115 @@
+"""Sakai et al. (2017)'s theorems against simulation, on one feature with X | Y ~ N(μ_Y, 1)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.stats import norm
+
+from jgibbs import pnu, theory
+from jgibbs.core.compiling import check_seed, precision
+from jgibbs.simulation import Estimate
+from jgibbs.studies.claim import Claim
+
+_PRIOR = 0.3
+_MEANS = (0.6, -1.2)  # of the positive and the negative class
+_SIZES = (20, 10, 40)  # positive, negative and unlabeled rows
+_GAMMA = 0.4
+_COMBINATIONS: tuple[Any, ...] = ("punu", "pnpu", "pnnu")
+
+
+def pnu_claims(seed: int = 0) -> list[Claim]:
+    """That the risks are unbiased, that Theorems 3 and 4 give their variances, and 1 and 2 hold."""
+    rng = np.random.default_rng(check_seed(seed))
+    scores = _draw(rng, 40_000, _SIZES)
+    with precision("float64"):
+        return [*_unbiased(scores), *_variances(scores), *_bounds(rng)]
+
+
+def _draw(rng: np.random.Generator, trials: int, sizes: tuple[int, int, int]) -> list[np.ndarray]:
+    means = (*_MEANS, np.where(rng.random((trials, sizes[2])) < _PRIOR, *_MEANS))
+    return [rng.normal(mean, 1, (trials, rows)) for mean, rows in zip(means, sizes, strict=True)]
+
+
+def _risk(scores: list[np.ndarray], combination: str, gamma: Any, **options: Any) -> np.ndarray:
+    blend = {"pnpu": {"mix": gamma}, "pnnu": {"mix": -gamma}, "punu": {"gamma": gamma}}[combination]
+    return pnu.risk(*scores, class_prior=_PRIOR, **blend, **options)
+
+
+def _class_moments(loss: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of a loss of the margin in each class, by quadrature."""
+    margins = [norm(_MEANS[0]), norm(-_MEANS[1])]
+    kinks = {"lb": -12, "ub": 12, "points": (-1, 0, 1)}
+    first, second = (
+        np.array([margin.expect(lambda m, k=k: loss(m) ** k, **kinks) for margin in margins])
+        for k in (1, 2)
+    )
+    return first, second - first**2
+
+
+def _ramp(margin: float) -> float:
+    return min(max(1 - margin, 0), 2) / 2
+
+
+def _unbiased(scores: list[np.ndarray]) -> Iterator[Claim]:
+    for name, combination, gamma, form, loss, formula in (
+        ("N-PU", "pnpu", 1, "nonconvex", "ramp", _ramp),
+        ("N-PUNU", "punu", _GAMMA, "nonconvex", "ramp", _ramp),
+        ("C-NU", "pnnu", 1, "convex", "double-hinge", lambda m: max(-m, 0, (1 - m) / 2)),
+        ("C-PNPU", "pnpu", _GAMMA, "convex", "logistic", lambda m: np.logaddexp(0, -m)),
+        ("C-PNNU", "pnnu", _GAMMA, "convex", "squared", lambda m: (1 - m) ** 2 / 4),
+    ):
+        population = float(_class_moments(formula)[0] @ [_PRIOR, 1 - _PRIOR])
+        mean, se = Estimate.of(_risk(scores, combination, gamma, loss=loss, form=form))
+        yield Claim(f"PNU: {name} is unbiased, {loss} loss", population, float(mean), float(se))
+
+
+def _variances(scores: list[np.ndarray]) -> Iterator[Claim]:
+    shares = np.array([_PRIOR, 1 - _PRIOR])
+    means, variances = _class_moments(_ramp)
+    # On a negative row the loss for the label +1 is 1 less its own.
+    unlabeled = shares @ variances + shares.prod() * (means[0] - (1 - means[1])) ** 2
+    psi = (*(shares**2 * variances / _SIZES[:2]), unlabeled / _SIZES[2])
+    best = {name: float(theory.pnu_best_gamma(name, *psi).gamma) for name in _COMBINATIONS}
+    for combination in _COMBINATIONS:
+        name = f"PNU Theorem {3 if combination == 'punu' else 4}: N-{combination.upper()}"
+        risks = _risk(scores, combination, np.array([[_GAMMA], [0], [1]]), loss="ramp")
+        at_gamma, at_0, at_1 = risks - risks.mean(axis=1, keepdims=True)
+        formula = float(theory.pnu_variance(combination, _GAMMA, *psi))
+        yield Claim(f"{name}, variance", formula, *map(float, Estimate.of(at_gamma**2)))
+        if best[combination] > 0:
+            # The γ of least sample variance is the slope of a regression.
+            step = at_0 - at_1
+            slope = at_0 @ step / (step @ step)
+            se = Estimate.of((at_0 - slope * step) * step).se / np.mean(step**2)
+            yield Claim(f"{name}, best γ", best[combination], float(slope), float(se))
+
+
+def _bounds(rng: np.random.Generator) -> Iterator[Claim]:
+    """The class is w·clip(x, −1, 1) for |w| ≤ 2, of which five members are tried at once."""
+    sizes, delta = (1500, 1500, 3000), 0.05
+    w = np.array([-2, -1, 0.5, 1, 2])[:, None]
+    right_way = _PRIOR * norm.cdf(-_MEANS[0]) + (1 - _PRIOR) * norm.cdf(_MEANS[1])
+    error = np.where(w > 0, right_way, 1 - right_way)
+    scores = [w[..., None] * x.clip(-1, 1) for x in _draw(rng, 100, sizes)]
+    forms: tuple[Any, ...] = (("nonconvex", "ramp"), ("convex", "truncated-squared"))
+    for theorem, (form, loss) in enumerate(forms, start=1):
+        for combination in _COMBINATIONS:
+            bound = theory.pnu_error_bound(
+                combination,
+                form,
+                _risk(scores, combination, _GAMMA, loss=loss, form=form),
+                _GAMMA,
+                class_prior=_PRIOR,
+                n_positive=sizes[0],
+                n_negative=sizes[1],
+                n_unlabeled=sizes[2],
+                weight_norm=np.abs(w).max(),
+                feature_norm=1,
+                delta=delta,
+            )
+            held, se = Estimate.of((error <= np.asarray(bound)).all(axis=0))
+            name = (
+                f"PNU Theorem {theorem}: {combination.upper()} bound, share of trials that it holds"
+            )
+            yield Claim(name, 1 - delta, float(held), float(se), "≥")

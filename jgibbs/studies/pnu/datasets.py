@@ -1,0 +1,83 @@
+"""The two-class data sets that the studies run on."""
+
+import zlib
+from collections.abc import Iterator
+from numbers import Integral
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from jgibbs.core.compiling import check_seed
+from jgibbs.errors import InputError
+from jgibbs.tables import read_table
+
+LEAST_TEST_ROWS = 10  # of each class
+
+
+class Dataset(NamedTuple):
+    """Each class's rows, with every feature scaled to [0, 1]."""
+
+    name: str
+    negative: np.ndarray
+    positive: np.ndarray
+
+    @staticmethod
+    def of(name: str, x: np.ndarray, is_positive: np.ndarray) -> "Dataset":
+        span = np.ptp(x, axis=0)
+        x = (x - x.min(axis=0)) / np.where(span > 0, span, 1)
+        return Dataset(name, x[~is_positive], x[is_positive])
+
+    def trials(self, trials: int, seed: int) -> Iterator[np.random.Generator]:
+        """Each trial's random numbers. They do not depend on the other data sets or trials."""
+        if not isinstance(trials, Integral) or trials < 2:
+            raise InputError(f"trials must be at least 2, for a standard error, not {trials!r}")
+        entropy = [check_seed(seed), zlib.crc32(self.name.encode())]
+        for trial in tqdm(range(trials), self.name, leave=False, disable=None):
+            yield np.random.default_rng([*entropy, trial])
+
+    def split(self, rng: np.random.Generator, *sizes: tuple[int, int]) -> list[list[np.ndarray]]:
+        """Disjoint sets of (negative, positive) rows. The last gets fewer if they run out."""
+        parts = []
+        for x, counts in zip((self.negative, self.positive), np.transpose(sizes), strict=True):
+            chosen = rng.choice(len(x), min(len(x), counts.sum()), replace=False)
+            parts.append(np.split(x[chosen], counts.cumsum()[:-1]))
+        return [list(pair) for pair in zip(*parts, strict=True)]
+
+
+def load_datasets(folder: Path | None, needed: tuple[int, int]) -> list[Dataset]:
+    """Every CSV in a folder. Each needs so many (negative, positive) rows, and a test set."""
+    if folder is None:
+        return _bundled()
+    paths = sorted(path for path in Path(folder).glob("*") if path.suffix.lower() == ".csv")
+    if not paths:
+        raise InputError(f"{folder} is not a folder with CSV files in it")
+    return [_read(path, needed) for path in paths]
+
+
+def _read(path: Path, needed: tuple[int, int]) -> Dataset:
+    table = read_table(path)
+    if len(table.classes) != 2:
+        raise InputError(f"{path}: PNU needs two classes, but it has {len(table.classes)}")
+    index = table.class_index[table.is_labeled]
+    for label, rows, least in zip(table.classes, np.bincount(index), needed, strict=True):
+        if rows < least + LEAST_TEST_ROWS:
+            raise InputError(
+                f"{path}: the study needs {least + LEAST_TEST_ROWS} rows of class {label}, "
+                f"but it has {rows}"
+            )
+    return Dataset.of(path.stem, table.features[table.is_labeled], index == 1)
+
+
+def _bundled() -> list[Dataset]:
+    from sklearn import datasets
+
+    cancer, benign = datasets.load_breast_cancer(return_X_y=True)
+    pixels, digit = datasets.load_digits(return_X_y=True)
+    points, moon = datasets.make_moons(2000, noise=0.3, random_state=0)
+    return [
+        Dataset.of("breast-cancer", cancer, benign == 1),
+        Dataset.of("digits-odd-even", pixels, digit % 2 == 1),
+        Dataset.of("moons", points, moon == 1),
+    ]
