@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jgibbs.core import Part, Scalar, Setting, count, one_hot, setting
-from jgibbs.core.transforms import refuse_gradient
+from jgibbs.core import Part, Scalar, Setting, choice, count, one_hot, setting
+from jgibbs.core.transforms import refuse_gradient, select
 
 PerClass = Float[Array, "classes rows"]
 
@@ -161,21 +161,30 @@ class TopK(Labeler):
 
 
 class ClassShares(Labeler):
-    """Labels in the labeled rows' class shares, so that no class can swallow the others.
+    """Labels in set class shares, so that no class can swallow the others.
 
     Each class's score is shifted until it wins its share of the rows.
 
     Attributes:
         fraction: the most confident fraction of each class's rows is kept.
+        shares: those of the `labeled` rows, or those `expected` by the teacher, which are its
+            mean probabilities on the unlabeled rows. These are steadier when labels are few.
+        lift: a label is rejected unless the teacher finds it this many times likelier than
+            chance, so that no share is filled with guesses.
     """
 
     fraction: Setting = setting(1.0, low=0, high=1)
+    shares: str = choice("labeled", ["labeled", "expected"])
+    lift: Setting = setting(None, low=0)
 
     name = "shares"
     one_label = differentiable = True
 
     def label(self, key: PRNGKeyArray, votes: Votes) -> PerClass:
         quotas = votes.labeled_shares * votes.present.sum()
+        if self.shares == "expected":
+            expected = jnp.where(votes.present, votes.probabilities, 0).sum(axis=1)
+            quotas = refuse_gradient(expected, "expected shares count rows, so have no gradient")
         cutoffs = jax.vmap(_cutoff, (0, None, 0))
 
         def shift(scores: PerClass, _: None) -> tuple[PerClass, None]:
@@ -189,20 +198,42 @@ class ClassShares(Labeler):
         fraction = refuse_gradient(self.fraction, "fraction counts rows, so it has no gradient")
         cutoff = cutoffs(leads, votes.present, fraction * quotas)[:, None]
         confident = jnp.where(fraction < 1, votes.step(leads - cutoff), 1)
+        if self.lift is not None:
+            confident *= votes.step(classes * votes.probabilities - self.lift)
         return votes.best(scores) * confident * (quotas > 0)[:, None]
 
 
 def _leads(scores: PerClass) -> PerClass:
     """How far each class is ahead of its best rival."""
-    first = jax.nn.one_hot(scores.argmax(axis=0), len(scores), axis=0, dtype=bool)
-    runner_up = jnp.where(first, -jnp.inf, scores).max(axis=0)
-    return scores - jnp.where(first, runner_up, scores.max(axis=0))
+    best, runner_up = scores[0], jnp.full_like(scores[0], -jnp.inf)
+    for score in scores[1:]:
+        best, runner_up = jnp.maximum(best, score), jnp.maximum(runner_up, jnp.minimum(best, score))
+    return scores - jnp.where(scores == best, runner_up, best)
 
 
 def _cutoff(values: Float[Array, " rows"], present: Bool[Array, " rows"], kept: Array) -> Scalar:
-    """A level that the `kept` largest of the present values reach, and the others do not."""
+    """A level that the `kept` largest of the present values reach, and the others do not.
+
+    It is found by bisection, as XLA sorts slowly.
+    """
     clear = 1 + jnp.where(present, jnp.abs(values), 0).max()
-    ordered = -jnp.sort(-jnp.where(present, values, -2 * clear))
-    ordered = jnp.concatenate([2 * clear[None], ordered, -2 * clear[None]])
-    kept = jnp.minimum(jnp.round(kept).astype(int), present.sum())
-    return (ordered[kept] + ordered[kept + 1]) / 2
+    values = jnp.where(present, values, -2 * clear)
+    kept = jnp.minimum(jnp.round(kept), present.sum())
+    frozen, reach, kept = jax.lax.stop_gradient((values, clear, kept))
+
+    def halve(state: tuple) -> tuple:
+        low, width, above_low = state
+        above = (frozen >= low + width / 2).sum(dtype=kept.dtype)
+        return select(
+            above >= kept, (low + width / 2, width / 2, above), (low, width / 2, above_low)
+        )
+
+    def too_many(state: tuple) -> Bool[Array, ""]:
+        _, width, above_low = state
+        return (above_low > kept) & (width > jnp.finfo(width.dtype).eps * reach)
+
+    first = (-reach, 2 * reach, present.sum(dtype=kept.dtype))
+    inside = frozen >= jax.lax.while_loop(too_many, halve, first)[0]
+    return (
+        jnp.where(inside, values, 2 * clear).min() + jnp.where(inside, -2 * clear, values).max()
+    ) / 2
