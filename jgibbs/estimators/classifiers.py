@@ -1,0 +1,147 @@
+"""Self-training and entropy minimisation as scikit-learn classifiers."""
+
+import abc
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jgibbs.core import Method, Model, Sampler
+from jgibbs.estimators.base import SemiSupervisedClassifier
+from jgibbs.estimators.labels import Labels
+from jgibbs.estimators.training import Problem
+from jgibbs.methods import ClassShares, EntropyMin, Labeler, PseudoLabel, Supervised
+from jgibbs.models import Logistic, Softmax
+
+DEFAULT_LABELER = ClassShares(fraction=0.8, shares="expected", lift=4 / 3)
+
+
+class _WeightedPool(SemiSupervisedClassifier):
+    """Logistic or softmax regression, with the unlabeled rows' risk at weight η."""
+
+    eta: float | None
+
+    _largest_default_eta: ClassVar[float]
+
+    @abc.abstractmethod
+    def _method(self) -> Method: ...
+
+    def _parts(self, problem: Problem, seed: int) -> tuple[Model, Method, Any]:
+        n, m = len(problem.labeled), len(problem.unlabeled)
+        if self.model is None:
+            kind = Logistic if problem.classes == 2 else Softmax
+            model = kind(1 / n if self.nu is None else self.nu)
+        else:
+            model = self._given_model()
+        method = self._method()
+        eta = min(self._largest_default_eta, m / n) if self.eta is None else self.eta
+        return model, Supervised() if m == 0 or np.array_equal(eta, 0) else method, eta
+
+
+class SelfTrainingClassifier(_WeightedPool):
+    """A teacher labels the unlabeled rows, a student learns from both sets, and then teaches.
+
+    The default model is logistic or softmax regression with ν = 1/n, which is scikit-learn's
+    C = 1. `SemiSupervisedClassifier` describes the parameters that are not listed here.
+
+    Args:
+        labeler: any `jgibbs.Labeler`. By default
+            `ClassShares(fraction=0.8, shares="expected", lift=4 / 3)`.
+        threshold: keep only rows whose likeliest class has at least these log-odds.
+        confidence: the same as a probability, which scikit-learn calls `threshold`.
+        rounds: how often the rows are labeled afresh.
+        teacher: the `minimiser`, or at finite α a `gibbs` draw or the posterior's `average`.
+        eta: the weight η of the unlabeled rows against the labeled ones. By default 2, or m/n if
+            that is less. At 0 the classifier is supervised.
+
+    Attributes:
+        transduction_: the label that each row of `X`, then of `X_unlabeled`, was last trained
+            with, or None.
+        labeled_iter_: for the same rows, the round from which each has kept that label. It is 0
+            for a given label and −1 for none.
+        pseudo_labels_: of shape (rounds, rows), the position in `classes_` of the pseudo-label
+            that each round gave each row, or −1.
+
+    Examples:
+        >>> x, y = [[-2], [-1], [1], [2], [1.5]], ["no", "no", "yes", "yes", None]
+        >>> SelfTrainingClassifier().fit(x, y).transduction_.tolist()
+        ['no', 'no', 'yes', 'yes', 'yes']
+    """
+
+    _largest_default_eta = 2.0
+
+    def __init__(
+        self,
+        *,
+        labeler: Labeler | None = None,
+        threshold: Any = None,
+        confidence: Any = None,
+        rounds: int = 5,
+        teacher: str = "minimiser",
+        eta: float | None = None,
+        model: Model | None = None,
+        nu: float | None = None,
+        alpha: float = math.inf,
+        prior_scale: float | None = None,
+        sampler: Sampler | None = None,
+        standardize: bool = True,
+        unlabeled: Any = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.labeler, self.threshold, self.confidence = labeler, threshold, confidence
+        self.rounds, self.teacher, self.eta = rounds, teacher, eta
+        self.model, self.nu = model, nu
+        self.alpha, self.prior_scale, self.sampler = alpha, prior_scale, sampler
+        self.standardize, self.unlabeled, self.random_state = standardize, unlabeled, random_state
+
+    def _method(self) -> Method:
+        return PseudoLabel(
+            threshold=self.threshold,
+            confidence=self.confidence,
+            labeler=DEFAULT_LABELER if self.labeler is None else self.labeler,
+            rounds=self.rounds,
+            teacher=self.teacher,
+        )
+
+    def _record(self, labels: Labels, pseudo_labels: np.ndarray) -> None:
+        history = np.full((len(pseudo_labels), len(labels.index)), -1)
+        history[:, ~labels.known] = pseudo_labels
+        last = np.maximum(labels.index, history[-1]) if len(history) else labels.index
+        rounds_held = (history == last)[::-1].cumprod(axis=0).sum(axis=0)
+        since = np.where(last < 0, -1, len(history) - rounds_held + 1)
+        self.pseudo_labels_ = history
+        self.transduction_ = np.append(labels.classes.astype(object), [None])[last]
+        self.labeled_iter_ = np.where(labels.known, 0, since)
+
+
+class EntropyMinClassifier(_WeightedPool):
+    """Logistic or softmax regression that also seeks confident predictions on unlabeled rows.
+
+    The default ridge is ν = 1/n. `SemiSupervisedClassifier` describes the other parameters.
+
+    Args:
+        eta: the weight η of the unlabeled rows' mean entropy. By default 0.3, or m/n if that is
+            less. Much more can put every row in one class.
+    """
+
+    _largest_default_eta = 0.3
+
+    def __init__(
+        self,
+        *,
+        eta: float | None = None,
+        model: Model | None = None,
+        nu: float | None = None,
+        alpha: float = math.inf,
+        prior_scale: float | None = None,
+        sampler: Sampler | None = None,
+        standardize: bool = True,
+        unlabeled: Any = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.eta, self.model, self.nu = eta, model, nu
+        self.alpha, self.prior_scale, self.sampler = alpha, prior_scale, sampler
+        self.standardize, self.unlabeled, self.random_state = standardize, unlabeled, random_state
+
+    def _method(self) -> Method:
+        return EntropyMin()

@@ -1,0 +1,108 @@
+"""The simulator's learner on one given data set, padded so that similar sizes share a program."""
+
+import warnings
+from typing import Any, NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jgibbs.core import Data, Method, Model, Rows, Status, count
+from jgibbs.core.compiling import outermost_jit, precision
+from jgibbs.core.status import DOUBTFUL
+from jgibbs.core.transforms import to_working_precision
+from jgibbs.errors import UntrustedError, UntrustedWarning
+from jgibbs.models import LinearModel, Softmax
+from jgibbs.simulation import Experiment, Labeled, Learner
+
+_LEAST_LABELED, _LEAST_UNLABELED = 64, 512
+
+
+class Problem(NamedTuple):
+    """Rows as the model sees them. `y` holds the labeled rows' positions among the classes."""
+
+    labeled: np.ndarray
+    y: np.ndarray
+    unlabeled: np.ndarray
+    classes: int
+
+
+class Outcome(NamedTuple):
+    """A posterior's draws and their weights, and each round's pseudo-labels with −1 for none."""
+
+    draws: np.ndarray
+    weights: np.ndarray
+    pseudo_labels: np.ndarray
+
+
+class _GivenRows(Data):
+    """Stands for the user's rows in an `Experiment`, which then checks the other parts."""
+
+    classes: int = count(2)
+
+    def sample(self, key: PRNGKeyArray, rows: int) -> NoReturn:
+        raise NotImplementedError
+
+
+def make_learner(classes: int, model: Model, method: Method, **settings: Any) -> Learner:
+    """The settings are those of `Experiment`."""
+    return Experiment(_GivenRows(classes), model, method, **settings).learner
+
+
+def is_linear(model: Model) -> bool:
+    """Whether the weights are one row of coefficients for each score."""
+    return isinstance(model, LinearModel | Softmax)
+
+
+def train(learner: Learner, problem: Problem, seed: int) -> Outcome:
+    features = problem.labeled.shape[1]
+    width = features
+    if is_linear(learner.model):  # a feature of zeros changes no other coefficient
+        width = 8 if features <= 8 else _round_up(features, 16)
+    y = 2 * problem.y - 1 if problem.classes == 2 else problem.y
+    pool = problem.unlabeled if learner.method.uses_unlabeled else problem.unlabeled[:0]
+    with precision("float64"):
+        labeled = _padded(problem.labeled, y, _LEAST_LABELED, width)
+        unlabeled = _padded(pool, np.zeros(len(pool)), _LEAST_UNLABELED, width)
+        draws, weights, labels, status = jax.device_get(
+            _train(learner, labeled, unlabeled, np.asarray(seed, np.uint32))
+        )
+    if status in DOUBTFUL:
+        warnings.warn(learner.explain(Status(status)), UntrustedWarning, stacklevel=3)
+    elif status != Status.OK:
+        raise UntrustedError(learner.explain(Status(status)))
+    if width > features:
+        draws = draws.reshape(len(draws), -1, width)[..., :features].reshape(len(draws), -1)
+    if labels is None:
+        labels = np.empty((0, len(problem.unlabeled)), int)
+    return Outcome(draws, weights, labels[:, : len(problem.unlabeled)])
+
+
+@outermost_jit
+def _train(learner: Learner, rows: Rows, unlabeled: Rows, seed: np.ndarray) -> tuple:
+    learner = to_working_precision(learner)
+    start_key, train_key = jax.random.split(jax.random.key(seed))
+    labeled = Labeled.of(start_key, learner.model, rows, learner.classes)
+    trained = learner.train(train_key, learner.trial(labeled, unlabeled), labeled.start)
+    posterior, mass = trained.posterior, trained.prepared.labels
+    labels = None if mass is None else jnp.where(mass.any(axis=1), mass.argmax(axis=1), -1)
+    if posterior.samples is None:
+        return posterior.draws, posterior.probabilities, labels, posterior.status
+    draws = posterior.samples
+    return draws, jnp.full(len(draws), 1 / len(draws)), labels, posterior.status
+
+
+def _padded(x: np.ndarray, y: np.ndarray, least: int, width: int) -> Rows:
+    """Sizes double while rows are cheaper than compiling, and then grow by a quarter or less."""
+    rows, features = x.shape
+    power = 2 ** max(rows - 1, least - 1).bit_length()
+    size = power if power <= 4096 else _round_up(rows, power // 8)
+    padded = np.zeros((width, size))
+    padded[:features, :rows] = x.T
+    weight = (np.arange(size) < rows) / max(rows, 1)
+    return Rows(*map(jnp.asarray, (padded, np.pad(y.astype(float), (0, size - rows)), weight)))
+
+
+def _round_up(number: int, step: int) -> int:
+    return -(-number // step) * step
