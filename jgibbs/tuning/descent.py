@@ -1,0 +1,227 @@
+"""Stochastic gradient descent on the relaxed simulation, with fresh data sets at every step."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int
+
+from jgibbs.core import Scalar, Status
+from jgibbs.core.compiling import outermost_jit
+from jgibbs.core.status import DOUBTFUL
+from jgibbs.errors import InputError, UntrustedError
+from jgibbs.simulation import Experiment
+from jgibbs.simulation.estimate import run_blocks
+from jgibbs.simulation.lanes import count_features
+from jgibbs.simulation.statistics import is_trusted, select_statistics
+from jgibbs.tuning.goal import Goal
+from jgibbs.tuning.space import Point, Space
+
+_NUMBERS_IN_A_STEP = 2**17
+_AVERAGED = 0.4  # the share of the steps, at the end, whose mean is the answer
+_BARRIER = 0.05  # the keep rate's distance from its floor within which the floor pushes back
+_ROUNDING = 1e-12  # a gradient below this share of the objective is no effect
+_WILD_STEP = 30.0  # in coordinates, where 1 is already a large change
+_FAR = 4.0
+_STILL_FALLING = 6.0  # standard errors of the mean gradient
+
+
+class Relaxed(eqx.Module):
+    """The smooth stand-in for the hard rule's objective.
+
+    Attributes:
+        label_scale: the size of the teacher's log-odds, or None if there are no labels to relax.
+    """
+
+    experiment: Experiment
+    space: Space
+    goal: Goal
+    label_scale: np.ndarray | None
+    blocks: int = eqx.field(static=True)
+
+    def __call__(
+        self, point: Array, seed: Array, step: Array, softness: Scalar
+    ) -> tuple[Float[Array, " outputs"], Int[Array, " statuses"]]:
+        """The objective, followed by the keep rate if that has a floor."""
+        settings, goal = self.space.traced(point), self.goal
+        if self.label_scale is not None:
+            settings["softness"] = softness * self.label_scale
+        if "error_rate" in goal.reads:
+            settings["error_softness"] = softness
+        key, wanted = jax.random.fold_in(jax.random.key(seed), step), select_statistics(goal.needs)
+        values, counts = run_blocks(self.experiment.set(**settings), key, self.blocks, wanted)
+        means = {name: value.mean() for name, value in values.items()}
+        return jnp.stack(
+            [goal(means), *([] if goal.floor is None else [means["keep_rate"]])]
+        ), counts
+
+
+class Run(NamedTuple):
+    """One descent.
+
+    Attributes:
+        path: the start, and the point after each step.
+        end: the mean of the path's last part.
+        keep_slope: the keep rate's gradient there, if it has a floor.
+        falling: the coordinates along which the objective was still clearly falling.
+        inert: the settings that had no effect at any step.
+    """
+
+    path: Float[np.ndarray, "steps coordinates"]
+    end: Point
+    keep_slope: Point
+    falling: np.ndarray
+    inert: set[str]
+
+
+def default_batch(experiment: Experiment) -> int:
+    """Small data sets give noisy gradients, and many of them cost little."""
+    sampler = experiment.sampler
+    exact = experiment.model.quadratic if sampler is None else sampler.differentiable
+    if experiment.finite_alpha and not exact:
+        return 32
+    data = experiment.data
+    numbers = sum(experiment.sizes) * count_features(data) * (data.classes - 1)
+    return int(np.clip(_NUMBERS_IN_A_STEP // numbers, 64, 1024))
+
+
+def default_optimizer(steps: int) -> optax.GradientTransformation:
+    # A short memory and no ε, so that it keeps its pace where the objective flattens out.
+    return optax.adam(optax.cosine_decay_schedule(0.2, steps, 0.05), 0.7, 0.95, eps=1e-18)
+
+
+@dataclasses.dataclass(frozen=True)
+class Descent:
+    """How to descend. One compiled program serves every step and start."""
+
+    relaxed: Relaxed
+    optimizer: optax.GradientTransformation
+    steps: int
+    softness: tuple[float, float]
+    seed: int
+
+    def run(self, start: Point, after_step: Callable[[], Any]) -> Run:
+        space, (low, high) = self.relaxed.space, self.relaxed.space.limits
+        relaxed = eqx.filter(self.relaxed, eqx.is_array, inverse=True)
+        relaxed = eqx.combine(jax.device_put(eqx.filter(self.relaxed, eqx.is_array)), relaxed)
+        averaged = max(1, round(_AVERAGED * self.steps))
+        widths = np.geomspace(*self.softness[::-1], self.steps - averaged + 1)[::-1]
+
+        state = self.optimizer.init(jnp.asarray(start))
+        path, gradients, slopes = [start], [], []
+        inert, counts = set(space.names), np.zeros(len(Status), int)
+        for step in range(self.steps):
+            width = np.asarray(widths[min(step, len(widths) - 1)])
+            point, where = path[-1], (np.uint32(self.seed), np.uint32(step), width)
+            values, slope, new_counts = jax.device_get(_slopes(relaxed, point, where))
+            counts += new_counts
+            self._check_trials(counts, point, step, finished=step == self.steps - 1)
+            if not (np.isfinite(values).all() and np.isfinite(slope).all()):
+                raise self._diverged(point, step, "the objective or its gradient is not finite")
+            felt = np.abs(slope[0]) > _ROUNDING * np.abs(values[0])
+            inert -= {name for name, part in space.slices.items() if felt[part].any()}
+
+            gradient = self._above_floor(values, slope.astype(float))
+            update, state = _update(
+                self.optimizer, state, relaxed, point, where, values[0], gradient
+            )
+            if not np.all(np.abs(update := np.asarray(update)) < _WILD_STEP):
+                raise self._diverged(
+                    point, step, "the optimizer took a wild step. Lower its learning rate"
+                )
+            path.append(np.clip(point + update, low, high))
+            gradients.append(gradient)
+            slopes.append(slope[-1])
+            after_step()
+            if step == 1 and inert == set(space.names) and self.relaxed.goal.floor is None:
+                break  # a flat objective, which more steps would not tilt
+
+        end = np.mean(path[-averaged:], axis=0)
+        falling = _still_falling(np.array(gradients[-averaged:]), path[-averaged:], low, high)
+        self._check_runaway(start, end, falling)
+        return Run(np.array(path), end, np.mean(slopes[-averaged:], axis=0), falling, inert)
+
+    def _above_floor(self, values: np.ndarray, slope: np.ndarray) -> Point:
+        """The gradient, turned just enough that the keep rate makes for its floor.
+
+        Only directions enter, so it needs no penalty weight in the objective's units.
+        """
+        floor, gradient, keep = self.relaxed.goal.floor, slope[0], slope[-1]
+        if floor is None or not np.linalg.norm(keep) > 0:
+            return gradient
+        uphill = keep / np.linalg.norm(keep)
+        needed = np.linalg.norm(gradient) * min(1, (floor - values[1]) / _BARRIER)
+        return gradient - max(0, needed + gradient @ uphill) * uphill
+
+    def _check_trials(self, counts: np.ndarray, point: Point, step: int, finished: bool) -> None:
+        """A few chains fail a diagnostic by chance, so those are judged over the whole run."""
+        failed = [status for status in Status if status and counts[status]]
+        if failed and (failed[0] not in DOUBTFUL or (finished and not is_trusted(counts))):
+            reason = self.relaxed.experiment.explain(failed[0])
+            raise self._diverged(point, step, f"in {counts[failed[0]]} trials, {reason}")
+
+    def _check_runaway(self, start: Point, end: Point, falling: np.ndarray) -> None:
+        space, (low, high) = self.relaxed.space, self.relaxed.space.limits
+        open_ended = np.isinf(np.where(end > start, high, low))
+        for index in np.flatnonzero(falling & open_ended & (np.abs(end - start) > _FAR)):
+            if (name := space.name_at(index)) != "gate":  # its weights grow to sharpen it
+                way = "grows" if end[index] > start[index] else "shrinks"
+                cause = f"the objective keeps falling as {name} {way}. Give it bounds"
+                raise self._diverged(end, self.steps - 1, cause)
+
+    def _diverged(self, point: Point, step: int, cause: str) -> UntrustedError:
+        settings = self.relaxed.space.settings(point).items()
+        at = "".join(f", {name} = {v:.3g}" for name, v in settings if isinstance(v, float))
+        return UntrustedError(f"tuning diverged (step {step + 1}{at}): {cause}")
+
+
+def refuse_inert(runs: list[Run], goal: Goal) -> None:
+    if inert := sorted(set.intersection(*(run.inert for run in runs))):
+        advice = ". If no row is kept there, start lower" * (
+            inert[0] in ("threshold", "confidence")
+        )
+        raise InputError(
+            f"{inert[0]} has no effect on the {goal.name} where tuning started{advice}"
+        )
+
+
+@outermost_jit
+def _slopes(relaxed: Relaxed, point: Array, where: tuple) -> tuple[Array, Array, Array]:
+    values, pull_back, counts = jax.vjp(lambda p: relaxed(p, *where), point, has_aux=True)
+    if len(values) == 1:
+        return values, pull_back(jnp.ones_like(values))[0][None], counts
+    return values, jax.vmap(pull_back)(jnp.eye(len(values)))[0], counts
+
+
+@eqx.filter_jit
+def _update(
+    optimizer: optax.GradientTransformation,
+    state: optax.OptState,
+    relaxed: Relaxed,
+    point: Array,
+    where: tuple,
+    value: Scalar,
+    gradient: Array,
+) -> tuple[optax.Updates, optax.OptState]:
+    """Apart from `_slopes`, so that another optimizer does not compile the simulation again."""
+    return optax.with_extra_args_support(optimizer).update(
+        gradient,
+        state,
+        point,
+        value=value,
+        grad=gradient,
+        value_fn=lambda p: relaxed(p, *where)[0][0],
+    )
+
+
+def _still_falling(gradients: np.ndarray, path: list[Point], low: Point, high: Point) -> np.ndarray:
+    mean = gradients.mean(axis=0)
+    blocked = np.any(np.array(path) == np.where(mean > 0, low, high), axis=0)
+    return ~blocked & (
+        np.abs(mean) * len(gradients) ** 0.5 > _STILL_FALLING * gradients.std(axis=0)
+    )

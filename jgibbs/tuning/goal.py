@@ -1,0 +1,88 @@
+"""What is minimised: a statistic or a function of several, and a floor on the keep rate."""
+
+from collections.abc import Callable, Collection, Mapping
+from numbers import Real
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jgibbs.core import Scalar
+from jgibbs.core.compiling import precision
+from jgibbs.errors import InputError
+from jgibbs.simulation import STATISTICS
+
+Objective = str | Callable[[Mapping[str, Scalar]], Scalar]
+
+
+class Goal(eqx.Module):
+    """An objective, the statistics that it reads, and the least keep rate allowed."""
+
+    objective: Objective = eqx.field(static=True)
+    reads: tuple[str, ...] = eqx.field(static=True)
+    floor: np.ndarray | None
+
+    @staticmethod
+    def of(objective: Objective, min_keep_rate: float | None) -> "Goal":
+        reads = _read_by(objective) if callable(objective) else (objective,)
+        if unknown := [name for name in reads if name not in STATISTICS]:
+            raise InputError(
+                f"the objective cannot be {unknown[0]!r}. Choose risk, error_rate, gen_error, "
+                "cross_cov, another statistic, or a function of them"
+            )
+        if min_keep_rate is None:
+            return Goal(objective, reads, None)
+        if not (isinstance(min_keep_rate, Real) and 0 <= min_keep_rate <= 1):
+            raise InputError(f"min_keep_rate must be from 0 to 1, not {min_keep_rate!r}")
+        return Goal(objective, reads, np.asarray(min_keep_rate, np.float64))
+
+    @property
+    def name(self) -> str:
+        return self.objective if isinstance(self.objective, str) else "objective"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.reads + ("keep_rate",) * (self.floor is not None)
+
+    def __call__(self, means: Mapping[str, Scalar]) -> Scalar:
+        return means[self.objective] if isinstance(self.objective, str) else self.objective(means)
+
+    def check_applies(self, available: Collection[str]) -> None:
+        if missing := [name for name in self.needs if name not in available]:
+            raise InputError(
+                f"this experiment has no {missing[0]}. It has {', '.join(sorted(available))}"
+            )
+
+    def block_values(self, blocks: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Values whose mean is the objective of the means, with the delta method's spread."""
+        if isinstance(self.objective, str):
+            return blocks[self.objective]
+        means = {name: blocks[name].mean(axis=-1) for name in self.reads}
+        with precision("float64"):
+            value, slopes = jax.device_get(jax.vmap(jax.value_and_grad(self.objective))(means))
+        return value[:, None] + sum(
+            slopes[name][:, None] * (blocks[name] - means[name][:, None]) for name in self.reads
+        )
+
+
+class _Reads(dict):
+    """Stands in for the statistics, to learn which of them a function asks for."""
+
+    def __missing__(self, name: str) -> Scalar:
+        return self.setdefault(name, jnp.ones(()))
+
+
+def _read_by(function: Callable[[Any], Any]) -> tuple[str, ...]:
+    reads = _Reads()
+    try:
+        value = jax.eval_shape(lambda: function(reads))
+    except (jax.errors.JAXTypeError, AttributeError) as error:
+        raise InputError(
+            "the objective must be written with jax.numpy, and takes the mean of each statistic "
+            f'as in lambda s: s["risk"] + s["gen_error"]. It raised {type(error).__name__}'
+        ) from error
+    if not reads or getattr(value, "shape", None) != ():
+        raise InputError("the objective must return one number, made from the statistics")
+    return tuple(reads)

@@ -1,0 +1,155 @@
+"""What tuning found, and what that means."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jgibbs.runner.settings import Describer
+from jgibbs.simulation import Estimate, Experiment
+from jgibbs.tuning.descent import Run
+from jgibbs.tuning.scoring import CLEAR, SUPERVISED, Judge, Scores
+from jgibbs.tuning.space import Point, Settings, Space
+from jgibbs.tuning.starts import RULES
+
+TUNED, START, EVERY_ROW, NO_ROW = "tuned", "start", "every row", "no row"
+
+_PROFILE_POINTS = 15
+_SAME_KEEP_RATE = 0.02
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Tuned:
+    """The result of `tune`.
+
+    Attributes:
+        settings: each tuned setting's value.
+        experiment: the experiment with those values, and nothing relaxed.
+        scores: the rules `tuned`, `start`, `every row`, `no row` and `supervised`, paired on
+            fresh random numbers. The last three keep the other tuned settings.
+    """
+
+    settings: Settings
+    experiment: Experiment
+    scores: Scores
+    _point: Point
+    _space: Space
+    _runs: list[Run]
+    _chosen: Run
+    _judge: Judge
+
+    @property
+    def objective(self) -> str:
+        """The objective's name among the scores."""
+        return self._judge.goal.name
+
+    @property
+    def paths(self) -> list[list[Settings]]:
+        """For each start, the settings at every step."""
+        return [[self._space.settings(point) for point in run.path] for run in self._runs]
+
+    @property
+    def best_extreme(self) -> str | None:
+        """`every row` or `no row`, if that scores as well as the tuned rule or is nearly it."""
+        for rule in self._unbeaten_extremes()[:1]:
+            alike = abs(self.scores.gap(TUNED, rule, "keep_rate").mean) < _SAME_KEEP_RATE
+            if alike or self.scores.gap(TUNED, rule, self.objective).mean >= 0:
+                return rule
+        return None
+
+    @property
+    def verdict(self) -> str:
+        """The result in plain words."""
+        name, sentences = self.objective, []
+        if self.best_extreme:
+            sentences.append(f"Keeping {self.best_extreme} is best for the {name}.")
+        elif unbeaten := self._unbeaten_extremes():
+            sentences.append(
+                f"In {self.scores.trials:,} trials, keeping {unbeaten[0]} is not clearly worse."
+            )
+        elif self._chosen.falling.any() and np.array_equal(self._point, self._chosen.end):
+            sentences.append(f"The {name} was still falling at the end, so more steps may help.")
+        sentences.append(f"The tuned {name} is {self._compare(START, name)} at the start.")
+        if name != "risk":
+            sentences.append(f"Its risk is {self._compare(START, 'risk')} at the start.")
+        if SUPERVISED not in self.scores.failures:
+            sentences.append(
+                f"Its risk is {self._compare(SUPERVISED, 'risk')} in supervised learning."
+            )
+        return " ".join(sentences)
+
+    @functools.cached_property
+    def profile(self) -> pd.DataFrame:
+        """The hard rule's scores over one tuned number's range, or else along the chosen path.
+
+        They are simulated on first use. The standard errors are those of the paired difference
+        from the tuned rule.
+        """
+        space, path = self._space, self._chosen.path
+        if len(self._point) == 1:
+            visited = np.concatenate([run.path for run in self._runs])
+            ends = np.clip([visited.min() - 1, visited.max() + 0.5], *space.limits)
+            points = np.linspace(*ends, _PROFILE_POINTS)[:, None]
+            name = space.names[0]
+            index = pd.Index([np.ravel(space.settings(p)[name])[0] for p in points], name=name)
+        else:
+            steps = np.unique(np.linspace(0, len(path) - 1, _PROFILE_POINTS).round().astype(int))
+            points, index = path[steps], pd.Index(steps, name="step")
+        rules = {str(i): self.experiment.set(**space.settings(p)) for i, p in enumerate(points)}
+        scores = self._judge(rules | {TUNED: self.experiment})
+        frame = scores.to_frame()
+        frame.update(scores.to_frame(against=TUNED).filter(regex="_se$"))
+        return frame.drop(TUNED).set_index(index)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON: each tuned setting under its name, and the scores."""
+
+        def plain(frame: pd.DataFrame) -> dict:
+            return frame.astype(object).where(np.isfinite(frame), None).to_dict("index")
+
+        describe, floor = Describer(), self._judge.goal.floor
+        return {name: describe(value) for name, value in self.settings.items()} | {
+            "objective": self.objective,
+            "min_keep_rate": describe(floor),
+            "verdict": self.verdict,
+            "best_extreme": self.best_extreme,
+            "trials": self.scores.trials,
+            "scores": plain(self.scores.to_frame()),
+            "minus_tuned": plain(self.scores.to_frame(against=TUNED).drop(TUNED)),
+            "failures": self.scores.failures,
+            "starts": [describe(self._space.settings(run.path[0])) for run in self._runs],
+            "experiment": describe(self.experiment),
+        }
+
+    @property
+    def headline(self) -> str:
+        """The tuned settings on one line."""
+        return ", ".join(f"{name} = {_brief(value)}" for name, value in self.settings.items())
+
+    def __repr__(self) -> str:
+        return f"{self.headline}\n{self.scores.summary(self.objective)}\n{self.verdict}"
+
+    def _unbeaten_extremes(self) -> list[str]:
+        if not self.settings.keys() & RULES:
+            return []
+        return [
+            rule
+            for rule in self._judge.ranking(self.scores, self.objective)
+            if rule in (EVERY_ROW, NO_ROW) and not self.scores.beats(TUNED, rule, self.objective)
+        ]
+
+    def _compare(self, rule: str, statistic: str) -> str:
+        gap: Estimate = self.scores.gap(TUNED, rule, statistic)
+        if not abs(gap.mean) > CLEAR * gap.se:
+            return "not clearly different from that"
+        return f"{abs(gap.mean):.3g} ± {gap.se:.2g} {'lower' if gap.mean < 0 else 'higher'} than"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, float | np.ndarray):
+        return np.array2string(
+            np.asarray(value), separator=", ", formatter={"all": "{:.4g}".format}
+        )
+    return f"a tuned {type(value).__name__}"

@@ -1,0 +1,151 @@
+"""Scoring several experiments as they stand, hard rules and all, on shared random numbers."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jgibbs.errors import UntrustedError
+from jgibbs.methods import Supervised
+from jgibbs.runner.executors import hardware_of, open_pool
+from jgibbs.runner.plan import make_plan
+from jgibbs.runner.summary import summarise
+from jgibbs.runner.worker import concatenate
+from jgibbs.simulation import Estimate, Experiment
+from jgibbs.simulation.statistics import LABELER, select_statistics
+from jgibbs.tuning.goal import Goal
+
+CLEAR = 2.0
+"""The standard errors by which one score must pass another to count as different."""
+
+SUPERVISED = "supervised"
+
+_ALWAYS = ("excess_risk", "error_rate", "keep_rate", "cross_cov")
+
+
+class Scores(NamedTuple):
+    """Paired scores of a few named rules.
+
+    Attributes:
+        rules: their names.
+        blocks: each statistic's values, of shape (rules, blocks). NaN where there is none.
+        failures: why a rule gave no number, for those that failed.
+        trials: the data sets behind each score.
+    """
+
+    rules: list[str]
+    blocks: dict[str, np.ndarray]
+    failures: dict[str, str]
+    trials: int
+
+    def of(self, rule: str, statistic: str) -> Estimate:
+        """One rule's statistic."""
+        return Estimate.of(self.blocks[statistic][self.rules.index(rule)])
+
+    def gap(self, rule: str, against: str, statistic: str) -> Estimate:
+        """One rule's statistic less another's, with the paired standard error."""
+        values = self.blocks[statistic]
+        return Estimate.of(values[self.rules.index(rule)] - values[self.rules.index(against)])
+
+    def beats(self, rule: str, other: str, statistic: str) -> bool:
+        """Whether one rule's statistic is below another's by over two standard errors."""
+        mean, se = self.gap(rule, other, statistic)
+        return bool(mean < -CLEAR * se)
+
+    def to_frame(self, against: str | None = None) -> pd.DataFrame:
+        """`NAME` and `NAME_se` for each rule, or its paired differences from the rule `against`."""
+        columns = {}
+        for name, values in self.blocks.items():
+            base = 0 if against is None else values[self.rules.index(against)]
+            columns[name], columns[f"{name}_se"] = Estimate.of(values - base)
+        return pd.DataFrame(columns, pd.Index(self.rules, name="rule"))
+
+    def shown(self, objective: str) -> list[str]:
+        """The statistics for a report. A low objective can hide a high risk, or no row kept."""
+        names = dict.fromkeys([objective, "risk", "error_rate", "keep_rate"])
+        return [name for name in names if name in self.blocks]
+
+    def summary(self, objective: str) -> str:
+        columns = [f"{name}{suffix}" for name in self.shown(objective) for suffix in ("", "_se")]
+        return self.to_frame()[columns].to_string(float_format="{:.4f}".format, index_names=False)
+
+    def require(self, rule: str) -> None:
+        if rule in self.failures:
+            raise UntrustedError(f"the rule “{rule}” gave no number: {self.failures[rule]}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Judge:
+    """One set of random numbers, on which any experiments can be scored."""
+
+    goal: Goal
+    trials: int
+    seed: int
+    dtype: str
+
+    def __call__(self, experiments: Mapping[str, Experiment]) -> Scores:
+        cells = list(experiments.values())
+        wanted = select_statistics([*_ALWAYS, *self.goal.needs])
+        plan = make_plan(
+            cells,
+            hardware_of(None),
+            trials=self.trials,
+            seed=self.seed,
+            dtype=self.dtype,
+            wanted=wanted,
+        )
+        chunks = [range(first, first + plan.chunk) for first in range(0, plan.blocks, plan.chunk)]
+        with open_pool(plan, None) as pool:
+            pieces = dict(pool.run(chunks))
+        summary = summarise(plan, concatenate([pieces[chunk] for chunk in chunks], plan.blocks))
+
+        rules, rows = list(experiments), plan.row_of
+        blocks = {name: values[rows] for name, values in summary.blocks.items()}
+        if SUPERVISED in rules:
+            for name in blocks.keys() & LABELER:  # whatever its labeler did weighs nothing
+                blocks[name][rules.index(SUPERVISED)] = np.nan if "accuracy" in name else 0
+        if blocks.keys() >= set(self.goal.reads):
+            blocks = {self.goal.name: self.goal.block_values(blocks)} | blocks
+        reasons = dict(zip(rules, map(summary.failure, rows, cells), strict=True))
+        failures = {rule: reason for rule, reason in reasons.items() if reason}
+        return Scores(rules, blocks, failures, int(summary.trials.min()))
+
+    def with_trials(self, trials: int) -> "Judge":
+        return dataclasses.replace(self, trials=trials)
+
+    def shortfall(self, scores: Scores, rule: str) -> float:
+        """How far a rule's keep rate is from being clearly above the floor."""
+        if self.goal.floor is None:
+            return 0.0
+        mean, se = scores.of(rule, "keep_rate")
+        return float(np.maximum(0, self.goal.floor - (mean - CLEAR * se) - 1e-6))
+
+    def ranking(self, scores: Scores, statistic: str) -> list[str]:
+        """The rules that gave a number and meet the floor, from the lowest statistic up."""
+        means = {rule: scores.of(rule, statistic).mean for rule in scores.rules}
+        scored = [rule for rule in scores.rules if np.isfinite(means[rule])]
+        if not scored:
+            scores.require(scores.rules[0])
+            raise UntrustedError("the objective is not finite for any rule")
+        allowed = [rule for rule in scored if self.shortfall(scores, rule) == 0]
+        if not allowed:
+            most = max(scores.of(rule, "keep_rate").mean for rule in scored)
+            raise UntrustedError(
+                f"no rule was found that keeps {self.goal.floor:g} of the rows; the most was "
+                f"{most:.3g}. Lower min_keep_rate"
+            )
+        return sorted(allowed, key=means.__getitem__)
+
+
+def supervised(experiment: Experiment) -> Experiment:
+    """The same learner without its unlabeled rows. η = 0 needs no program of its own."""
+    if experiment.method.splits:
+        return experiment.set(eta=0)
+    return experiment.set(method=Supervised())
+
+
+def independent_seeds(seed: int, count: int) -> list[int]:
+    """So that nothing is scored on the random numbers that picked it."""
+    return np.random.SeedSequence(seed).generate_state(count).tolist()

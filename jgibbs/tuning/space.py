@@ -1,0 +1,133 @@
+"""Coordinates for the tuned settings, in which a step of 1 is a large but sensible change."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float
+
+from jgibbs.core.compiling import precision
+
+Point = Float[np.ndarray, " coordinates"]
+Settings = dict[str, Any]
+Bounds = tuple[float, float]
+
+_WARPS = {
+    "linear": (lambda u: u, lambda v: v),
+    "log": (jnp.exp, jnp.log),
+    "log1p": (jnp.expm1, jnp.log1p),
+    "logit": (jax.nn.sigmoid, jax.scipy.special.logit),
+}
+_LINEAR_SHARE = 0.05  # of its start, below which a setting that may be 0 leaves the log scale
+_WEIGHT_UNIT = 0.25
+
+
+class Knob(eqx.Module):
+    """One setting: value = origin + span × warp(unit × coordinate), for each of its entries.
+
+    Attributes:
+        like: an array or a module with the setting's shape.
+        bounds: the least and the greatest value.
+    """
+
+    like: Any
+    bounds: np.ndarray
+    warp: str = eqx.field(static=True)
+    origin: np.ndarray = eqx.field(converter=np.asarray)
+    span: np.ndarray = eqx.field(converter=np.asarray)
+    unit: np.ndarray = eqx.field(converter=np.asarray)
+
+    @staticmethod
+    def of(start: Any, metadata: Mapping, bounds: Bounds, unit: float | None = None) -> "Knob":
+        """The scale that suits a setting's declared range. `unit` is given for a threshold."""
+        low, high = metadata.get("bounds", (-math.inf, math.inf))
+        strict, limits = metadata.get("strict"), np.asarray(bounds, np.float64)
+        if not eqx.is_array(start):
+            return Knob(start, limits, "linear", 0.0, 1.0, _WEIGHT_UNIT)
+        if math.isfinite(high - low):
+            if strict:
+                return Knob(start, limits, "logit", low, float(high - low), unit or 1.0)
+            return Knob(start, limits, "linear", 0.0, 1.0, (high - low) / 4)
+        if math.isinf(low):
+            return Knob(start, limits, "linear", 0.0, 1.0, unit or np.abs(start).max() or 1.0)
+        if strict:
+            return Knob(start, limits, "log", float(low), 1.0, 1.0)
+        typical = (start - low).max() or 1.0
+        return Knob(start, limits, "log1p", float(low), _LINEAR_SHARE * typical, 1.0)
+
+    @property
+    def size(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(_weights(self.like)))
+
+    def values(self, coordinates: Array) -> Array:
+        return self.origin + self.span * _WARPS[self.warp][0](self.unit * coordinates)
+
+    def coordinates(self, values: Any) -> Array:
+        return _WARPS[self.warp][1]((values - self.origin) / self.span) / self.unit
+
+    def shaped(self, values: Any) -> Any:
+        leaves, structure = jax.tree.flatten(_weights(self.like))
+        edges = np.cumsum([0, *(leaf.size for leaf in leaves)])
+        parts = [
+            values[at : at + x.size].reshape(x.shape) for at, x in zip(edges, leaves, strict=False)
+        ]
+        return eqx.combine(structure.unflatten(parts), self.like)
+
+
+class Space(eqx.Module):
+    """All the tuned settings as one vector."""
+
+    names: tuple[str, ...] = eqx.field(static=True)
+    knobs: tuple[Knob, ...]
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        edges = np.cumsum([0, *(knob.size for knob in self.knobs)]).tolist()
+        return dict(zip(self.names, map(slice, edges, edges[1:]), strict=True))
+
+    @property
+    def limits(self) -> tuple[Point, Point]:
+        """The box of coordinates within the bounds."""
+        with precision("float64"):
+            ends = [np.tile(knob.coordinates(knob.bounds), (knob.size, 1)) for knob in self.knobs]
+        low, high = np.concatenate(ends).T
+        return low, high
+
+    def point(self, settings: Settings) -> Point:
+        with precision("float64"):
+            parts = [
+                knob.coordinates(ravel_pytree(_weights(settings[name]))[0].astype(float))
+                for name, knob in zip(self.names, self.knobs, strict=True)
+            ]
+        return np.clip(np.concatenate(parts), *self.limits)
+
+    def traced(self, point: Array) -> Settings:
+        """The settings, differentiable in the point."""
+        return {
+            name: knob.shaped(knob.values(point[where]))
+            for (name, where), knob in zip(self.slices.items(), self.knobs, strict=True)
+        }
+
+    def settings(self, point: Point) -> Settings:
+        """The settings in NumPy, with no rounding past a bound."""
+        with precision("float64"):
+            settings = {
+                name: knob.shaped(np.clip(np.asarray(knob.values(point[where])), *knob.bounds))
+                for (name, where), knob in zip(self.slices.items(), self.knobs, strict=True)
+            }
+        return {
+            name: float(v) if np.isscalar(v) or getattr(v, "ndim", 1) == 0 else v
+            for name, v in settings.items()
+        }
+
+    def name_at(self, index: int) -> str:
+        return next(name for name, where in self.slices.items() if index < where.stop)
+
+
+def _weights(value: Any) -> Any:
+    return eqx.filter(value, eqx.is_inexact_array)

@@ -1,0 +1,141 @@
+"""Checking what is to be tuned, within which bounds, and from where."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from scipy.special import expit, logit
+
+from jgibbs.errors import InputError
+from jgibbs.simulation import Experiment
+from jgibbs.tuning.space import Bounds, Settings
+
+CUTOFFS = ("threshold", "confidence")
+RULES = (*CUTOFFS, "gate")
+
+_RELAXATIONS = ("softness", "error_softness")
+
+
+def checked_names(experiment: Experiment, param: str | Iterable[str]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys([param] if isinstance(param, str) else param))
+    if not names:
+        raise InputError("name at least one setting to tune")
+    for name in names:
+        if "bounds" not in experiment.field(name).metadata and name != "gate":
+            advice = "Tune eta, the unlabeled rows' weight" if name == "lam" else "Sweep it"
+            raise InputError(f"{name} is discrete, so it cannot be tuned by gradient. {advice}")
+        if name in _RELAXATIONS:
+            raise InputError(f"{name} has no effect on the hard rule, so it cannot be tuned")
+        if name == "prior_scale" and not (experiment.finite_alpha or "alpha" in names):
+            raise InputError("prior_scale has no effect at alpha = ∞. Give a finite alpha")
+        if experiment.m == 0 and name in (*RULES, "eta"):
+            raise InputError(f"{name} has no effect without unlabeled rows. Raise lam")
+    if sum(name in RULES for name in names) > 1:
+        raise InputError("tune only one of threshold, confidence and gate")
+    return names
+
+
+def checked_bounds(experiment: Experiment, names: Sequence[str], given: Any) -> dict[str, Bounds]:
+    """Each setting's own range, narrowed by the caller's."""
+    given = given if isinstance(given, Mapping) else {} if given is None else {names[0]: given}
+    _refuse_strangers("bounds", given, names)
+    bounds = {}
+    for name in names:
+        low, high = experiment.field(name).metadata.get("bounds", (-math.inf, math.inf))
+        if name in CUTOFFS:
+            low = as_cutoff(name, lowest_threshold(experiment))
+        pair = given.get(name, (low, high))
+        if np.shape(pair) != (2,) or not all(isinstance(end, Real) for end in pair):
+            raise InputError(f"the bounds of {name} must be two numbers, not {pair!r}")
+        bounds[name] = max(pair[0], low), min(pair[1], high)
+        if not bounds[name][0] < bounds[name][1]:
+            raise InputError(
+                f"the bounds of {name} must rise and overlap ({low:g}, {high:g}), not {pair!r}"
+            )
+    return bounds
+
+
+def checked_starts(
+    experiment: Experiment, bounds: dict[str, Bounds], given: Any, per: str | Iterable[str]
+) -> list[Settings]:
+    """Each start's value for every tuned setting, all in one shape."""
+    names = list(bounds)
+    several = np.iterable(given) and not isinstance(given, Mapping | str | eqx.Module)
+    starts = [{}] if given is None else list(given) if several else [given]
+    starts = [dict(start) if isinstance(start, Mapping) else {names[0]: start} for start in starts]
+    if not starts:
+        raise InputError("starts is empty")
+    for start in starts:
+        _refuse_strangers("starts", start, names)
+        own = {name: _own(experiment, name, bounds[name]) for name in names if name not in start}
+        checked = experiment.set(**start, **own)
+        for name in names:
+            start[name] = _checked_value(name, checked.get(name), bounds[name])
+
+    spread = _shape_of(experiment, names, per)
+    for name in [name for name in names if name != "gate"]:
+        shapes = [start[name].shape for start in starts] + [spread] * (name in CUTOFFS)
+        for start in starts:
+            start[name] = np.broadcast_to(start[name], np.broadcast_shapes(*shapes)).copy()
+    return starts
+
+
+def lowest_threshold(experiment: Experiment) -> float:
+    """The threshold that keeps every row: the likeliest of K classes has p ≥ 1/K."""
+    return math.log(1 / (experiment.data.classes - 1))
+
+
+def as_cutoff(name: str, threshold: float) -> float:
+    """A threshold as the setting `name` spells it. In float32 a higher confidence would be 1."""
+    return float(expit(min(threshold, 15))) if name == "confidence" else threshold
+
+
+def _own(experiment: Experiment, name: str, bounds: Bounds) -> Any:
+    value = experiment.get(name)
+    if value is None and name in CUTOFFS:
+        threshold, confidence = experiment.get("threshold"), experiment.get("confidence")
+        other = threshold if name == "confidence" else confidence
+        convert = expit if name == "confidence" else logit
+        value = bounds[0] if other is None else convert(other)
+    if value is None and name == "eta":
+        value = experiment.m / experiment.n
+    return value if value is None or name == "gate" else np.clip(value, *bounds)
+
+
+def _checked_value(name: str, value: Any, bounds: Bounds) -> Any:
+    if name == "gate":
+        if not any(map(eqx.is_inexact_array, jax.tree.leaves(value))):
+            raise InputError(
+                "to tune a gate, give PseudoLabel(gate=) an Equinox module with weights"
+            )
+        return value
+    if value is None or not np.isfinite(value).all():
+        raise InputError(f"{name} needs a finite value to start from, not {value}. Give a start")
+    if np.any((value < bounds[0]) | (value > bounds[1])):
+        raise InputError(
+            f"the start {value} of {name} is outside its bounds, {bounds[0]:g} to {bounds[1]:g}"
+        )
+    return value
+
+
+def _shape_of(
+    experiment: Experiment, names: Sequence[str], per: str | Iterable[str]
+) -> tuple[int, ...]:
+    words = {per} if isinstance(per, str) else set(per)
+    if unknown := words - {"class", "round"}:
+        raise InputError(f"per must be class, round or both, not {unknown.pop()!r}")
+    if not words:
+        return ()
+    if not any(name in CUTOFFS for name in names):
+        raise InputError("per applies only when a threshold or a confidence is tuned")
+    columns = experiment.data.classes if "class" in words else 1
+    return (experiment.get("rounds"), columns) if "round" in words else (columns,)
+
+
+def _refuse_strangers(option: str, given: Mapping, names: Sequence[str]) -> None:
+    if strangers := [name for name in given if name not in names]:
+        raise InputError(f"{option} names {strangers[0]}, which is not being tuned")
