@@ -1,13 +1,13 @@
 """A real labeled table as the source of rows."""
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from jgibbs.core import BLOCK_SIZE, Data, Sample, Sizes, one_hot
+from jgibbs.data.shuffle import shuffled
 from jgibbs.errors import InputError
 
 
@@ -70,19 +70,19 @@ class Table(Data):
         return trials
 
     def sample(self, key: PRNGKeyArray, rows: int) -> Sample:
-        return self._take(jax.random.choice(key, len(self.y), (rows,), replace=False))
+        return self._take(shuffled(key, len(self.y), np.arange(rows)))
 
     def draw(self, key: PRNGKeyArray, sizes: Sizes) -> list[Sample]:
         trials = self.block_size(sizes)
-        order = jax.random.permutation(key, jnp.arange(len(self.y), dtype=jnp.int32))
-        labeled, outside = jnp.split(order, [trials * sizes.labeled])
+        inside = trials * sizes.labeled
+        outside = len(self.y) - inside
         # Any window of a shuffled list is a uniform sample, so one shuffle serves every trial.
-        starts = np.arange(trials)[:, None] * (len(outside) // trials)
-        windows = outside[
-            (starts + np.arange(sizes.other + sizes.unlabeled)) % max(1, len(outside))
-        ]
-        other, unlabeled = jnp.split(windows, [sizes.other], axis=1)
-        return [self._take(index) for index in (labeled.reshape(trials, -1), unlabeled, other)]
+        starts = np.arange(trials)[:, None] * (outside // trials)
+        windows = inside + (starts + np.arange(sizes.other + sizes.unlabeled)) % max(1, outside)
+        places = np.hstack([np.arange(inside).reshape(trials, -1), windows])
+        index = shuffled(key, len(self.y), places.ravel()).reshape(places.shape)
+        labeled, other, unlabeled = jnp.split(index, np.cumsum([sizes.labeled, sizes.other]), 1)
+        return [self._take(part) for part in (labeled, unlabeled, other)]
 
     def _take(self, index: Int[Array, "*trials rows"]) -> Sample:
         return jnp.asarray(self.x)[index], jnp.asarray(self.y)[index]

@@ -29,6 +29,8 @@ from jgibbs.errors import InputError
 from jgibbs.methods import PseudoLabel
 from jgibbs.simulation.learner import Learner
 
+MAX_ROWS = 10**9  # rows are counted in 32 bits
+
 
 class Experiment(Part):
     """One simulated learning problem.
@@ -78,6 +80,8 @@ class Experiment(Part):
             raise InputError("lam is discrete, as it sets the number of rows. Differentiate eta")
         if not isinstance(self.lam, Real) or not 0 <= self.lam < math.inf:
             raise InputError(f"lam must be finite and at least 0, not {self.lam}")
+        if self.n * (1 + self.lam) > MAX_ROWS:
+            raise InputError(f"n and lam ask for more than {MAX_ROWS:,} rows a trial. Lower them")
         if self.prior is not None and self.prior_scale is not None:
             raise InputError("give prior or prior_scale, not both")
         if self.data.classes > 2 and not self.model.many_classes:
