@@ -1,0 +1,44 @@
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import jgibbs as jg
+from jgibbs.core import Status
+from jgibbs.optimize import minimise
+
+pytestmark = pytest.mark.usefixtures("x64")
+
+
+@eqx.filter_jit
+def fit(model, x, y):
+    return minimise(jg.Risk.of(jg.Term(model, jg.Rows.uniform(x, y))), jnp.zeros(x.shape[1]))
+
+
+def sample(features, shift):
+    rng = np.random.default_rng(0)
+    y = rng.choice([-1.0, 1.0], 200)
+    return shift * y[:, None] + rng.normal(size=(200, features)), y
+
+
+@pytest.mark.parametrize(("features", "scale"), [(3, 1.0), (3, 1e4), (150, 1.0)])
+def test_the_minimiser_is_scikit_learns(features, scale):
+    x, y = sample(features, 0.3)
+    peer = LogisticRegression(C=0.1, fit_intercept=False, solver="newton-cholesky", tol=1e-12)
+    expected = peer.fit(scale * x, y).coef_[0]
+    w, status = fit(jg.Logistic(nu=0.05), scale * x, y)
+    assert status == Status.OK
+    assert np.linalg.norm(w - expected) < 1e-5 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("features", [3, 150])
+def test_separable_rows_have_no_minimiser_without_a_ridge(features):
+    assert fit(jg.Logistic(nu=0.0), *sample(features, 5.0)).status == Status.NO_MINIMISER
+
+
+def test_one_class_still_has_a_minimiser_with_a_ridge():
+    x, y = sample(3, 5.0)
+    w, status = fit(jg.Logistic(nu=1e-6), np.abs(x), np.abs(y))
+    assert status == Status.OK
+    assert np.all(np.abs(x) @ w > 0)
