@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool
 from jgibbs.core import Fit, Objective, Status, Weights, first_failure, status_unless
 from jgibbs.core.transforms import any_lane, freeze, refuse_gradient
 from jgibbs.optimize.lbfgs import lbfgs
-from jgibbs.optimize.newton import newton
+from jgibbs.optimize.newton import newton, solve
 
 _KINKED = (
     "the minimiser of a loss with kinks has no implicit gradient. "
@@ -61,15 +61,18 @@ def _implicit(objective: Objective, w: Weights) -> Weights:
 
 @_implicit.def_jvp
 def _implicit_jvp(primals: tuple, tangents: tuple) -> tuple[Weights, Weights]:
-    objective, w = primals
+    objective, w = primals[0], _implicit(*primals)  # so that second derivatives see it move too
 
     def gradient(objective: Objective) -> Weights:
         value = jax.grad(objective)(w)
         return value if objective.has("smooth") else refuse_gradient(value, _KINKED)
 
     _, push = eqx.filter_jvp(gradient, (objective,), tangents[:1])
-    w = _implicit(objective, w)  # so that second derivatives see the minimiser move too
-    if _suits_newton(objective, len(w)) or not objective.has("convex"):
+    if push is None:  # the setting only adds a constant
+        return w, jnp.zeros_like(w)
+    if not objective.has("convex"):
         return w, -jnp.linalg.solve(objective.derivatives(w)[1], push)
+    if _suits_newton(objective, len(w)):
+        return w, -solve(objective.derivatives(w)[1], push)
     _, curvature = jax.linearize(jax.grad(objective), w)
     return w, -jax.scipy.sparse.linalg.cg(curvature, push, tol=1e-6)[0]

@@ -71,9 +71,10 @@ def simulate(
 ) -> Blocks:
     """The block values behind `estimate`, for paired differences and functions of them."""
     blocks = count_blocks(trials, experiment.data.block_size(experiment.sizes))
-    values, status_counts = _simulate(experiment, key, blocks, select_statistics(statistics))
+    values, status_counts = run_blocks(experiment, key, blocks, select_statistics(statistics))
+    values = _nan_unless_trusted(values, status_counts)
     if "error_rate" in values and not _error_is_smooth(experiment):
-        values = values | {"error_rate": _counted(values["error_rate"])}
+        values = values | {"error_rate": _counted(values["error_rate"], values["risk"])}
     return Blocks(values, status_counts)
 
 
@@ -84,7 +85,8 @@ def count_blocks(trials: int, block_size: int) -> int:
 
 
 @eqx.filter_jit
-def _simulate(experiment: Experiment, key: PRNGKeyArray, blocks: int, wanted: Selection) -> Blocks:
+def run_blocks(experiment: Experiment, key: PRNGKeyArray, blocks: int, wanted: Selection) -> Blocks:
+    """Block values as they come, for a caller that judges the statuses itself."""
     experiment = to_working_precision(experiment)
     data, model, sizes = experiment.data, experiment.model, experiment.sizes
     cell = to_working_precision(Cell.of(experiment))
@@ -108,9 +110,13 @@ def _simulate(experiment: Experiment, key: PRNGKeyArray, blocks: int, wanted: Se
         none_kept = ~(values["keep_rate"].sum() > 0)
         safe = accuracy(jnp.where(none_kept, 1, values["keep_rate"]))
         values["pseudo_label_accuracy"] = jnp.where(none_kept, jnp.nan, safe)
-    status_counts = jnp.bincount(status.ravel(), length=len(Status))
-    poison = jnp.where(is_trusted(status_counts), 1, jnp.nan)
-    return Blocks({name: poison * value for name, value in values.items()}, status_counts)
+    return Blocks(values, jnp.bincount(status.ravel(), length=len(Status)))
+
+
+@jax.jit
+def _nan_unless_trusted(values: dict[str, Array], status_counts: Array) -> dict[str, Array]:
+    poison = jnp.where(is_trusted(status_counts), 1, jnp.nan)  # a factor, to reach gradients too
+    return {name: poison * value for name, value in values.items()}
 
 
 def _error_is_smooth(experiment: Experiment) -> bool:
@@ -119,22 +125,26 @@ def _error_is_smooth(experiment: Experiment) -> bool:
     def error(key: PRNGKeyArray) -> Any:
         return data.population_error(model, model.init(key, count_features(data), data.classes))
 
-    return jax.eval_shape(error, jax.random.key(0)) is not None
+    known = jax.eval_shape(error, jax.random.key(0)) is not None
+    return known or experiment.error_softness is not None
 
 
 @jax.custom_vjp
-def _counted(error_rate: Array) -> Array:
-    """The identity. It raises only if this very statistic is differentiated."""
+def _counted(error_rate: Array, risk: Array) -> Array:
+    """The error rate. It raises only if this very statistic is differentiated.
+
+    A count has no tangent that would bring autodiff here, so the risk lends its own.
+    """
     return error_rate
 
 
-def _refuse_counted(_: None, cotangent: Any) -> tuple[None]:
+def _refuse_counted(_: None, cotangent: Any) -> tuple[None, None]:
     if not isinstance(cotangent, jax.custom_derivatives.SymbolicZero):
         raise InputError(
             "error_rate counts held-out rows here, so autodiff would silently give 0. "
-            "Differentiate its relaxation, the risk"
+            "Relax the count with Experiment(error_softness=0.1), or let jgibbs.tune do so"
         )
-    return (None,)
+    return None, None
 
 
-_counted.defvjp(lambda primal: (primal.value, None), _refuse_counted, symbolic_zeros=True)
+_counted.defvjp(lambda rate, _: (rate.value, None), _refuse_counted, symbolic_zeros=True)

@@ -22,10 +22,15 @@ from jgibbs.core import (
     first_failure,
     status_unless,
 )
-from jgibbs.core.transforms import freeze, gradient_only
+from jgibbs.core.transforms import freeze, gradient_only, refuse_gradient
 from jgibbs.errors import InputError
 from jgibbs.optimize import minimise
 from jgibbs.samplers.default import default_log_partition
+
+_NO_SPREAD = (
+    "the gradient of a posterior mean is a covariance, which one draw or a cubature rule cannot "
+    "give. Let the sampler return several random draws, or mark it differentiable"
+)
 
 
 def find_mode(target: Gibbs, start: Weights) -> Fit:
@@ -46,12 +51,13 @@ def draw_posterior(key: PRNGKeyArray, sampler: Sampler, target: Gibbs, mode: Fit
     posterior = dataclasses.replace(posterior, status=status)
     if sampler.differentiable:
         return posterior
-    # The draws ride on the mode, which leaves the covariance only what the mode cannot explain.
-    # That keeps the gradient's noise from growing with α.
-    draws = posterior.draws + (mode.w - jax.lax.stop_gradient(mode.w))
-    weights, score = posterior.probabilities, _score(target, draws)
-    bessel = len(draws) / max(1, len(draws) - 1) if posterior.weights is None else 1
-    weights = weights * (1 + bessel * (score - weights @ score))
+    if len(posterior.draws) == 1 or posterior.cubature:
+        refused = refuse_gradient(gradient_only(_log_densities, (target, mode.w[None])), _NO_SPREAD)
+        return dataclasses.replace(posterior, draws=posterior.draws + refused)
+    draws, before = _riding(posterior.draws, mode.w), posterior.probabilities
+    after = before * jnp.exp(gradient_only(_log_densities, (target, draws)))
+    bessel = len(draws) / (len(draws) - 1) if posterior.weights is None else 1
+    weights = before + bessel * (after / after.sum() - before / before.sum())
     return dataclasses.replace(posterior, draws=draws, weights=weights)
 
 
@@ -65,17 +71,29 @@ def log_partition(
         return estimate
     if estimate is None:
         estimate = default_log_partition(key, *freeze((target, mode)))
-
-    def expected_log_density(live: Gibbs) -> Array:
-        """Its gradient is that of log Λ."""
-        frozen = sampler.sample(key, *freeze((live, frozen_mode)))
-        return freeze(frozen).expect(live.log_density)
-
-    return estimate._replace(value=estimate.value + gradient_only(expected_log_density, target))
+    slope = gradient_only(_expected_log_density, (key, sampler, target, mode))
+    return estimate._replace(value=estimate.value + slope)
 
 
-def _score(target: Gibbs, draws: Draws) -> Float[Array, " draws"]:
-    return gradient_only(lambda live: jax.vmap(live[0].log_density)(live[1]), (target, draws))
+def _riding(draws: Draws, mode: Weights) -> Draws:
+    """Frozen draws that move with the mode.
+
+    That leaves to the covariance only what the mode cannot explain, which keeps the gradient's
+    noise from growing with α.
+    """
+    return draws + (mode - jax.lax.stop_gradient(mode))
+
+
+def _log_densities(inputs: tuple[Gibbs, Draws]) -> Float[Array, " draws"]:
+    target, draws = inputs
+    return jax.vmap(target.log_density)(draws)
+
+
+def _expected_log_density(inputs: tuple[PRNGKeyArray, Sampler, Gibbs, Weights]) -> Array:
+    """Its gradient is that of log Λ."""
+    key, sampler, target, mode = inputs
+    frozen = freeze(sampler).sample(key, *freeze((target, mode)))
+    return frozen.probabilities @ _log_densities((target, _riding(frozen.draws, mode)))
 
 
 def _check_shape(sampler: Sampler, posterior: Posterior, parameters: int) -> None:
