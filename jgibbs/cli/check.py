@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # Each is `jgibbs.studies.GROUP_claims`.
 GROUPS = ("finite", "mean", "mcmc", "limit")
+# A spreadsheet would read "=" as the start of a formula.
+_IN_WORDS = {"=": "equals", "≤": "at most", "≥": "at least"}
 
 
 def check(
@@ -46,7 +48,8 @@ def check(
             for claim in getattr(studies, f"{group}_claims")(seed)
         ]
         rows = [{"group": g, **c._asdict(), "z": c.z, "verdict": c.verdict} for g, c in found]
-        write_csv(pd.DataFrame(rows).rename(columns={"name": "claim"}), folder / TABLE)
+        table = pd.DataFrame(rows).rename(columns={"name": "claim"})
+        write_csv(table.replace({"relation": _IN_WORDS}), folder / TABLE)
         claims = [claim for _, claim in found if not claim.printed]
         _print_claims(claims)
         _print_distances([claim for _, claim in found if claim.printed])

@@ -25,9 +25,10 @@ def lbfgs(objective: Objective, start: Weights) -> tuple[Weights, Bool[Array, ""
     import optax  # here, so that sweeps of narrow models do not wait for it
 
     double = start.dtype == jnp.float64
-    tolerance = 1e-6 if double else 1e-3
     # At a kink or in a flat valley the gradient never vanishes, and the value decides.
     well_behaved = objective.has("smooth") and objective.has("convex")
+    # A student starts at its teacher, so what a loose fit leaves undone would bias the gen-error.
+    tolerance = 1e-6 if double else 1e-5 if well_behaved else 1e-3
     least_gain = 4e-7 if not double else 1e-15 if well_behaved else 1e-8
     solver = optax.lbfgs(
         linesearch=optax.scale_by_zoom_linesearch(20, initial_guess_strategy="one")

@@ -11,9 +11,10 @@ from jgibbs import theory
 from jgibbs.core import Model
 from jgibbs.core.compiling import outermost_jit, precision
 from jgibbs.data import GaussianMixture
-from jgibbs.methods import HardLabels, PseudoLabel, Supervised
+from jgibbs.methods import HardLabels, PseudoLabel, Supervised, TrueLabels
 from jgibbs.models import LinearModel, MeanEstimation, RidgeModel
 from jgibbs.simulation import STATISTICS, Experiment
+from jgibbs.simulation.statistics import RISKS
 
 EXACT, LIMIT = "exact", "large-n limit"
 
@@ -51,6 +52,8 @@ def formula_for(experiment: Experiment) -> Formula:
         if labeling is not None and not _has_plain_labels(experiment):
             values = {name: values[name] for name in values.keys() - {"keep_rate", "cross_cov"}}
         all_labels = evaluate(_Labeling(experiment.n + experiment.m, 0))
+    if labeling is None and _reveals_all_labels(experiment):
+        values = {name: value for name, value in all_labels.items() if name in RISKS}
     return Formula(values, all_labels, kind if values else "")
 
 
@@ -71,12 +74,28 @@ def _has_plain_labels(experiment: Experiment) -> bool:
     )
 
 
+def _reveals_all_labels(experiment: Experiment) -> bool:
+    method = experiment.method
+    return (
+        type(method) is PseudoLabel
+        and type(method.labeler) is TrueLabels
+        and method.softness is None
+        and method.margin(2) == 0
+        and _has_usual_weight(experiment)
+    )
+
+
+def _has_usual_weight(experiment: Experiment) -> bool:
+    n, m = experiment.n, experiment.m
+    return m == 0 or experiment.eta is None or math.isclose(experiment.eta, m / n)
+
+
 def _labeling(experiment: Experiment) -> _Labeling | None:
     method, n, m = experiment.method, experiment.n, experiment.m
     if type(method) is Supervised:
         return _Labeling(n, 0)
-    usual_weight = m == 0 or experiment.eta is None or math.isclose(experiment.eta, m / n)
-    if isinstance(method, PseudoLabel) and usual_weight and _has_plain_labels(experiment):
+    plain = _has_usual_weight(experiment) and _has_plain_labels(experiment)
+    if isinstance(method, PseudoLabel) and plain:
         return _Labeling(n, m, method.margin(2), method.abstain)
     return _Labeling(n, 0) if m == 0 and method.splits else None
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jgibbs import plot
@@ -18,8 +19,8 @@ from jgibbs.data import GaussianMixture
 from jgibbs.errors import InputError
 from jgibbs.methods import PseudoLabel
 from jgibbs.models import Logistic, MeanEstimation
-from jgibbs.plot.style import COLOURS
-from jgibbs.runner.result import to_frame
+from jgibbs.plot.style import COLOURS, GREY
+from jgibbs.runner.result import difference, to_frame
 from jgibbs.runner.sweep import sweep
 from jgibbs.simulation import Experiment
 from jgibbs.studies.corollaries import printed_corollaries
@@ -47,8 +48,7 @@ def fig1(*, seed: int = 0, trials: int | None = None, data: Path | None = None) 
         plot.curves(result.sel(n=n, sigma=sigma), ax=ax)
         ax.set_title(f"n = {n}, σ = {sigma}", size="medium")
         ax.set(xlabel=ax.get_xlabel() if row else "", ylabel="" if column else ax.get_ylabel())
-        if row or column:
-            ax.get_legend().remove()
+    _share_legend(figure, panels[0, 0], columns=4)
     return Report(_table(result, list(axes), ["gen_error"]), figure)
 
 
@@ -70,7 +70,7 @@ def fig2(*, seed: int = 0, trials: int | None = None, data: Path | None = None) 
     plot.curves(result.sel(abstain="zero"), "cross_cov", ax=panels[0])
     for ax, name in zip(panels[1:], statistics[1:], strict=True):
         plot.curves(result.assign_coords(abstain=list(rules)), name, "threshold", ax=ax)
-    panels[2].get_legend().remove()
+    _share_legend(figure, panels[1], columns=5)
     return Report(_table(result, ["abstain", "threshold"], statistics), figure)
 
 
@@ -88,11 +88,12 @@ def fig3(*, seed: int = 0, trials: int | None = None, data: Path | None = None) 
     )
     printed = [printed_corollaries(experiment.set(lam=lam)) for lam in _LAM]
     figure, panels = _panels(1, 2, "Logistic regression, n = 1,000, μ = 2, ν = 0.001, d = 2")
-    for number, (ax, name) in enumerate(zip(panels, statistics, strict=True), start=1):
+    for ax, name in zip(panels, statistics, strict=True):
         result[f"{name}_printed"] = "lam", [values[name] for values in printed]
-        label = f"Corollary {number} as printed"
+        label = "Corollaries 1 and 2 as printed"
         ax.plot(_LAM, result[f"{name}_printed"], "-.", color=COLOURS[1], lw=1.3, label=label)
         plot.curves(result, name, ax=ax).ticklabel_format(axis="y", scilimits=(-2, 2))
+    _share_legend(figure, panels[0], columns=3)
     return Report(_table(result, ["lam"], statistics), figure)
 
 
@@ -114,8 +115,14 @@ def fig4(*, seed: int = 0, trials: int | None = None, data: Path | None = None) 
     )
     source = "MNIST, 0 against 1" if data is None else Path(data).name
     figure, panels = _panels(1, 2, f"Logistic regression on {source}, n = {n}, ν = 5")
-    for ax, name in zip(panels, statistics, strict=True):
-        plot.curves(result, name, ax=ax)
+    plot.curves(result, ax=panels[0])
+    # Paired with λ = 0, since the error rate's own noise would hide so small a change.
+    change = difference(result, {}, {"lam": 0})
+    plot.curves(change, "error_rate", ax=panels[1]).set_ylabel("error rate, less that at λ = 0")
+    panels[1].axhline(0, color=GREY, ls="--", lw=1.1)
+    _share_legend(figure, panels[0], columns=2)
+    result["error_rate_change"] = change["error_rate"]
+    result["error_rate_change_se"] = change["error_rate_se"]
     return Report(_table(result, ["lam"], statistics), figure)
 
 
@@ -125,9 +132,16 @@ def _refuse(data: Path | None, name: str) -> None:
 
 
 def _panels(rows: int, columns: int, title: str, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(4 * columns, 0.9 + 2.7 * rows), dpi=110, layout="constrained")
+    figure = Figure(figsize=(4 * columns, 1.2 + 2.7 * rows), dpi=110, layout="constrained")
     figure.suptitle(title)
     return figure, figure.subplots(rows, columns, **options)
+
+
+def _share_legend(figure: Figure, source: Axes, columns: int) -> None:
+    for ax in figure.axes:
+        ax.legend([]).remove()
+    entries = source.get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=columns, frameon=False)
 
 
 def _table(result: xr.Dataset, axes: Sequence[str], statistics: Sequence[str]) -> pd.DataFrame:

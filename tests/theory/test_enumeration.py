@@ -30,9 +30,12 @@ def worlds(draw, labels):
     p_xy = rng.dirichlet(np.ones(inputs * classes))
     if draw(st.booleans()):
         p_xy[0] = 0
+    predictions = rng.integers(classes, size=(hypotheses, inputs))
+    if labels == "entropy":
+        predictions = rng.dirichlet(np.ones(classes), size=(hypotheses, inputs))
     return theory.FiniteWorld(
         p_xy=p_xy.reshape(inputs, classes) / p_xy.sum(),
-        predictions=rng.integers(classes, size=(hypotheses, inputs)),
+        predictions=predictions,
         n=n,
         m=m,
         alpha=draw(st.floats(0.1, 30)),
@@ -89,6 +92,23 @@ def test_equation_8_and_the_bound_for_independent_labels(world):
         assert_within(bound, r.gen_error)
 
 
+@given(worlds("entropy"))
+def test_corollary_3(world):
+    r = enumerated(world)
+    information = r.conditional_mutual + r.conditional_lautum
+    assert r.gen_error == close((1 + world.m / world.n) / world.alpha * information)
+
+
+@given(worlds("teacher"))
+def test_the_shares_tend_to_the_minimisers_limit(world):
+    r = enumerated(replace(world, alpha=1e7))
+    with jax.enable_x64():
+        limit = theory.minimiser_limit(r.fitted, r.swapped, r.refitted, world.m / world.n)
+    np.testing.assert_allclose(
+        limit, [r.gen_error, r.gen_from_skl, r.gen_from_partition], atol=1e-6
+    )
+
+
 @given(worlds("true"))
 def test_equation_10(world):
     r = enumerated(world)
@@ -127,6 +147,8 @@ def test_is_differentiable(x64):
         ({"p_xy": [[0.5], [0.2, 0.3]]}, "rectangular"),
         ({"predictions": [[0, 1, 2]]}, "columns"),
         ({"predictions": [[0, 1]]}, "hypotheses"),
+        ({"predictions": np.ones((4, 3, 2))}, "add up to 1"),
+        ({"predictions": np.eye(2)[WORLD.predictions]}, "positive"),
         ({"alpha": np.inf}, "finite"),
         ({"flip": 2}, "flip"),
         ({"labels": "oracle"}, "labels"),
