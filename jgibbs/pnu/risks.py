@@ -1,5 +1,6 @@
 """The unbiased risks of a fixed classifier, and their use as a validation score."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -69,7 +70,7 @@ def best_mix(
     n_unlabeled: int,
     variances: ArrayLike = (1, 1, 1),
 ) -> float:
-    """The `mix` of least variance, given the loss's `variances` in the three samples, in that order.
+    """The `mix` of least variance, given the loss's `variances` in those three samples.
 
     By default they are taken as equal. The answer then depends on the counts alone, so it leaves
     the risk unbiased and serves every candidate. It can do worse than 0 for a classifier whose
@@ -106,18 +107,35 @@ def validation_score(
         negative: held-out negative rows.
         unlabeled: held-out unlabeled rows.
         class_prior: the population's share of positive rows.
-        mix: by default, `best_mix`.
+        mix: by default each half of the rows is scored at the `best_mix` for the other half's
+            variances, which adapts to the classifier and adds no bias.
     """
     called = [_calls_positive(classifier, x) for x in (positive, negative, unlabeled)]
-    if mix is None:
-        mix = best_mix(class_prior, len(called[0]), len(called[1]), len(called[2]))
-    error_rate = risk(*(2 * calls - 1 for calls in called), class_prior=class_prior, mix=mix)
-    slopes = (1 + mix) * class_prior, (1 - mix) * (1 - class_prior), mix
-    variance = sum(
-        slope**2 * (calls.var(ddof=1) / len(calls) if len(calls) > 1 else 0.25)
-        for slope, calls in zip(slopes, called, strict=True)
+    n_p, n_n, n_u = map(len, called)
+    if mix is None and min(n_p, n_n, n_u) < 2:
+        mix = best_mix(class_prior, n_p, n_n, n_u)
+    if mix is not None:
+        return _score(called, class_prior, mix)
+    halves = [[calls[start::2] for calls in called] for start in (0, 1)]
+    first, second = (
+        _score(own, class_prior, best_mix(class_prior, n_p, n_n, n_u, [*map(_variance, other)]))
+        for own, other in (halves, halves[::-1])
     )
-    return Score(float(error_rate), float(np.sqrt(variance)), mix)
+    error_rate, _, mean_mix = np.mean([first, second], axis=0).tolist()
+    return Score(error_rate, math.hypot(first.se, second.se) / 2, mean_mix)
+
+
+def _variance(calls: np.ndarray) -> float:
+    """Of one row's call. Laplace's rule keeps a few rows that agree from looking certain."""
+    share = (calls.sum() + 1) / (len(calls) + 2)
+    return share * (1 - share)
+
+
+def _score(called: list[np.ndarray], prior: float, mix: float) -> Score:
+    error_rate = risk(*(2 * calls - 1 for calls in called), class_prior=prior, mix=mix)
+    slopes = (1 + mix) * prior, (1 - mix) * (1 - prior), mix
+    variances = [_variance(calls) / max(1, len(calls)) for calls in called]
+    return Score(float(error_rate), math.sqrt(np.square(slopes) @ variances), mix)
 
 
 def _calls_positive(classifier: Any, x: Any) -> np.ndarray:

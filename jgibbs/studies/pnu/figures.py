@@ -42,12 +42,15 @@ def ratio_figure(table: pd.DataFrame, ratio: str, label: str) -> Figure:
     panels = table.groupby(["mix_rule", "class_prior"])
     shape = table["mix_rule"].nunique(), table["class_prior"].nunique()
     figure = Figure(figsize=(9, 0.9 + 2.6 * shape[0]), layout="constrained")
-    axes = figure.subplots(*shape, sharey="row").ravel()
+    axes = figure.subplots(*shape, sharey=True).ravel()
     for ax, ((rule, prior), panel) in zip(axes, panels, strict=True):
         styles = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS), strict=False)
         for (name, rows), (colour, marker) in zip(panel.groupby("dataset"), styles, strict=False):
             x, reach = place_on_x(ax, rows["m"].to_numpy()), Z_95 * rows[f"{ratio}_se"]
             ax.errorbar(x, rows[ratio], reach, color=colour, marker=marker, ms=4.5, label=name)
+        if table[ratio].max() > 2 * table[ratio].min() > 0:
+            ax.set_yscale("log", base=2)
+            ax.yaxis.set_major_formatter("{x:g}")
         ax.axhline(1, color=GREY, ls="--", lw=1)
         tidy(ax, "unlabeled validation rows", label).label_outer()
         ax.set_title(f"class prior {prior:g}, mix from {rule}", fontsize="medium")

@@ -17,7 +17,7 @@ from jgibbs.pnu.inputs import Samples
 from jgibbs.pnu.selection import bases
 from jgibbs.simulation import Estimate
 from jgibbs.simulation.statistics import accuracy_values
-from jgibbs.studies.pnu.datasets import Dataset, load_datasets
+from jgibbs.studies.pnu.datasets import load_datasets
 from jgibbs.studies.pnu.figures import ratio_figure
 from jgibbs.studies.report import Report
 
