@@ -21,6 +21,11 @@ def is_traced(value: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
+def python_number(value: Any) -> Any:
+    """A concrete NumPy or JAX scalar as a Python one, which a static field needs."""
+    return value.item() if getattr(value, "ndim", None) == 0 and not is_traced(value) else value
+
+
 def setting(
     default: Any = dataclasses.MISSING,
     *,
@@ -65,6 +70,7 @@ def count(default: Any = dataclasses.MISSING, *, low: int = 1) -> Any:
             raise InputError(f"{name} must be a whole number, at least {low}, not {value!r}")
 
     def convert(value: Any) -> Any:
+        value = python_number(value)
         whole = isinstance(value, Real) and float(value).is_integer()
         return int(value) if whole else value
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jgibbs.core import Part
+from jgibbs.core.part import python_number
 from jgibbs.errors import InputError
 from jgibbs.methods import LABELERS, METHODS
 from jgibbs.samplers import SAMPLERS
@@ -91,10 +92,8 @@ def _label(experiment: Experiment, name: str, values: Any) -> dict[Any, Any]:
 
 
 def _resolve(experiment: Experiment, name: str, value: Any) -> Any:
-    if getattr(value, "ndim", None) == 0:
-        return value.item()
     if not (isinstance(value, str) and name in _NAMED_PARTS):
-        return value
+        return python_number(value)
     known = _NAMED_PARTS[name]
     if value not in known:
         raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")

@@ -25,6 +25,7 @@ from jgibbs.core import (
     is_traced,
     setting,
 )
+from jgibbs.core.part import python_number
 from jgibbs.errors import InputError
 from jgibbs.methods import PseudoLabel
 from jgibbs.simulation.learner import Learner
@@ -55,7 +56,7 @@ class Experiment(Part):
     method: Method = PseudoLabel()
     sampler: Sampler | None = None
     n: int = count(50)
-    lam: float = eqx.field(default=1.0, static=True)
+    lam: float = eqx.field(default=1.0, static=True, converter=python_number)
     eta: Setting = setting(None, low=0)
     alpha: Setting = setting(math.inf, low=0, strict=True, infinite=True)
     prior_scale: Setting = setting(None, low=0, strict=True)

@@ -1,0 +1,59 @@
+"""How time and memory grow with cores, trials, rows and cells, and how fast the command starts."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.common import timed
+
+_SWEEP = """
+import json, os, resource, sys, time
+cores, trials, lam, thresholds = json.loads(sys.argv[1])
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+import numpy as np, jgibbs as jg
+experiment = jg.Experiment(jg.GaussianMixture(mu=0.7), jg.Logistic(), n=1000, lam=lam)
+axes = {"threshold": np.linspace(0, 2, thresholds)}
+jg.sweep(experiment, axes, trials=32, progress=False)
+start = time.perf_counter()
+jg.sweep(experiment, axes, trials=trials, progress=False)
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(json.dumps([time.perf_counter() - start, peak / 1e3]))
+"""
+README_COMMAND = "sweep mean --n 5 --lam 0,1,4,20 --threshold 0,1"
+
+
+def sweep(cores: int = 2, trials: int = 2048, lam: int = 9, thresholds: int = 4) -> list[float]:
+    """The wall seconds after compiling and the peak megabytes, in a process of its own."""
+    settings = json.dumps([cores, trials, lam, thresholds])
+    return json.loads(subprocess.check_output([sys.executable, "-c", _SWEEP, settings]))
+
+
+def command(arguments: str, folder: str) -> float:
+    program = Path(sys.executable).with_name("jgibbs")
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": folder}
+    run = [program, *arguments.split()]
+    return timed(subprocess.check_output, run, cwd=folder, env=environment).wall
+
+
+def main() -> None:
+    seconds, megabytes = sweep()
+    print(f"2,048 trials of 10,000 rows in 4 cells: {seconds:.2f} s, {megabytes:.0f} MB")
+    print(f"two cores give {sweep(cores=1)[0] / seconds:.2f} × one")
+    larger = {"trials": {"trials": 20_480}, "rows": {"lam": 99}, "cells": {"thresholds": 40}}
+    for name, change in larger.items():
+        time, memory = sweep(**change)
+        print(
+            f"ten times the {name}: {time / seconds:.1f} × the time, "
+            f"{memory / megabytes:.2f} × the memory ({memory:.0f} MB)"
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = (command(README_COMMAND, folder) for _ in range(2))
+        print(f"jgibbs {README_COMMAND}: {first:.1f} s, then {second:.1f} s")
+        print(f"jgibbs --help: {sorted(command('--help', folder) for _ in range(5))[2]:.2f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import jgibbs as jg
+from jgibbs.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder, for its exit status and all that it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more):
+        with pytest.raises(SystemExit) as stop:
+            main([*command.split(), *map(str, more)])
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_a_sweep_prints_a_table_and_writes_three_files(run, tmp_path):
+    status, text = run("sweep mean --n 5 --lam 0,1,4 --threshold 0,1 --alpha 10")
+    assert status == 0
+    assert all(word in text for word in ("gen_error", "risk", "exact", "±", "0.4181"))
+    (folder,) = (tmp_path / "results").iterdir()
+    assert jg.load(folder)["gen_error"].shape == (3, 2)
+    assert (folder / "result.png").read_bytes().startswith(b"\x89PNG")
+    assert {"skl_se", "skl_theory", "gen_from_partition"} <= set(pd.read_csv(folder / "result.csv"))
+
+
+def test_a_failed_cell_sets_status_1_and_the_others_are_kept(run):
+    status, text = run(
+        "sweep logistic --n 10 --lam 2 --threshold 0 --nu 0,0.05 --trials 64 --out r"
+    )
+    assert status == 1
+    assert "No number at nu = 0" in text
+    assert pd.read_csv("r/result.csv")["gen_error"].isna().tolist() == [True, False]
+
+
+def test_a_file_gives_the_result_of_the_bundled_set_that_it_holds(run):
+    from sklearn.datasets import load_breast_cancer
+
+    bundle = load_breast_cancer(as_frame=True)
+    frame = bundle.data.assign(Diagnosis=bundle.target_names[bundle.target])
+    frame.to_csv("cells.csv", sep=";", index=False)
+    options = "--n 20 --lam 1 --trials 32 --out"
+    assert run(f"sweep cells.csv --label diagnosis {options} file")[0] == 0
+    assert run(f"sweep breast-cancer {options} bundled")[0] == 0
+    assert jg.load("file")["risk"].item() == pytest.approx(jg.load("bundled")["risk"].item())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("mean --n 0", "n must be"),
+        ("mean --lam 1,x", "'x' is not a number"),
+        ("mean --lam 1,1", "repeats the value 1"),
+        ("mean --nu 0.1", "no setting named 'nu'"),
+        ("logistic --sampler nuts", "needs a finite alpha"),
+        ("logistic --method guess", "method must be one of"),
+        ("wine --model logistic", "two-class model"),
+        ("nowhere.csv", "nowhere.csv"),
+    ],
+)
+def test_bad_input_sets_status_2_and_writes_nothing(run, tmp_path, options, message):
+    status, text = run(f"sweep {options}")
+    assert status == 2
+    assert message in text
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_users_file_is_not_overwritten(run, tmp_path):
+    (tmp_path / "result.csv").write_text("mine")
+    status, text = run("sweep mean --out .")
+    assert (status, (tmp_path / "result.csv").read_text()) == (2, "mine")
+    assert "--overwrite" in text
+
+
+def test_info_lists_devices_and_versions(run):
+    status, text = run("info")
+    assert status == 0
+    assert "device 0" in text and "jax 0." in text
+
+
+def test_help_loads_no_heavy_library():
+    script = "import sys, jgibbs.cli; assert not {'jax', 'numpy', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.slow
+def test_a_real_table(run, data_folder):
+    assert run("sweep --lam 0,1,10 --nu 0.02 --out r", data_folder / "magic.csv")[0] == 0
+    result = jg.load("r")
+    assert (result["gen_error_se"] < 0.05 * result["gen_error"]).all()
+    assert (result["error_rate"] < 0.3).all()
