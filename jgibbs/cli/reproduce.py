@@ -17,6 +17,9 @@ STUDIES = {
     "fig2": "mean estimation: the cross-covariance and the risks against T",
     "fig3": "logistic regression: simulated, two-stage and printed",
     "fig4": "logistic regression on MNIST, 0 against 1",
+    "pnu-table": "test errors of PNU and its rivals, beside the published ones",
+    "pnu-variance": "the variance of the PNU risk over that of the PN risk",
+    "pnu-validation": "choosing a classifier by the PNU risk and by the PN risk",
 }
 _MOST_ROWS = 60
 _REFERENCE_COLUMNS = ("_supervised", "_all_labels")
@@ -32,7 +35,7 @@ def reproduce(
     ] = None,
     data: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="The study's real data. For fig4, a copy of MNIST."),
+        typer.Option(metavar="PATH", help="For fig4 a copy of MNIST; for pnu-*, a folder of CSVs."),
     ] = None,
     seed: options.Seed = 0,
     out: options.Out = None,

@@ -47,7 +47,7 @@ def test_the_two_stage_limit_at_4000_rows():
 @pytest.mark.slow
 def test_the_supervised_baselines():
     methods = {"n": jg.Supervised(), "n + m": jg.PseudoLabel(labeler=jg.TrueLabels())}
-    result = jg.sweep(LOGISTIC, {"method": methods}, trials=2048, statistics="excess_risk")
+    result = jg.sweep(LOGISTIC, {"method": methods}, trials=8192, statistics="excess_risk")
     assert_columns_agree(result, ["gen_error", "excess_risk"], slack=0.03)
 
 
