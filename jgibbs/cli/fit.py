@@ -32,7 +32,7 @@ class ClassifierOptions:
     method: Annotated[str, _option("self-training, entropy, pnu or supervised.", "NAME")] = (
         "self-training"
     )
-    nu: Annotated[float | None, _option("The ridge ν. 1/n, or cross-validated for pnu.")] = None
+    nu: Annotated[float | None, _option("The ridge ν. 1/n, or 15/n for pnu.")] = None
     eta: Annotated[float | None, _option("The unlabeled rows' weight η.")] = None
     rounds: Annotated[int | None, _option("Rounds of self-training. 5.")] = None
     threshold: Annotated[float | None, _option("Keep rows whose log-odds reach T.")] = None

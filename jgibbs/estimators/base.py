@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jgibbs.core import Method, Model, Sampler
 from jgibbs.errors import InputError
-from jgibbs.estimators.labels import Labels, read_labels
+from jgibbs.estimators.labels import Labels, is_auto, read_labels
 from jgibbs.estimators.predictor import Predictor, Scaling, log_odds_per_score
 from jgibbs.estimators.training import Problem, is_linear, make_learner, train
 from jgibbs.tables.spelling import listing
@@ -113,7 +113,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
         """The accuracy on the labeled rows. Unlabeled rows are passed over."""
         predicted = self.predict(X)
         labels = read_labels(y, self.unlabeled, has_other_rows=True)
-        if self.unlabeled == "auto" and -1 not in labels._replace(classes=self.classes_).keys:
+        if is_auto(self.unlabeled) and -1 not in labels._replace(classes=self.classes_).keys:
             labels = labels.without(-1)
         check_consistent_length(predicted, labels.index, sample_weight)
         known = labels.known

@@ -146,7 +146,7 @@ def compare(log_p: np.ndarray, y: np.ndarray, level: float) -> Verdict:
     """From the supervised and the other log-probabilities, of shape (2, rows, classes)."""
     wrong = log_p.argmax(axis=2, keepdims=True) != np.arange(log_p.shape[2])
     own = (slice(None), np.arange(len(y)), y)
-    stakes = np.sqrt(np.mean(np.abs(log_p[0] - log_p[1]).max(axis=1) ** 2))
+    stakes = np.abs(log_p[0] - log_p[1]).max()
     return Verdict(
         _gain(wrong[own] * 1.0, 1, level), _gain(-log_p[own], stakes, level), len(y), level
     )
@@ -156,7 +156,8 @@ def _gain(losses: np.ndarray, stakes: float, level: float) -> Gain:
     """Student's interval on the rows' differences, with one imagined win and one imagined loss.
 
     A few rows often lack the rare one on which the two classifiers differ by much, and the plain
-    interval is then far too narrow. `stakes` is the size of such a difference.
+    interval is then far too narrow. `stakes` is the most that they could have differed by, had
+    a row's label been another.
     """
     differences = np.append(losses[0] - losses[1], [stakes, -stakes])
     rows = len(differences)

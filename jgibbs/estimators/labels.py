@@ -61,9 +61,13 @@ def read_labels(y: ArrayLike, unlabeled: Any, has_other_rows: bool = False) -> L
     except TypeError as error:
         raise InputError(f"Unknown label type: labels must be sortable ({error})") from None
     labels = Labels(classes, index).without(*_BLANK)
-    if not (isinstance(unlabeled, str) and unlabeled == "auto"):
+    if not is_auto(unlabeled):
         return labels if pd.isna(unlabeled) else labels.without(unlabeled)
     return labels if has_other_rows else guess_marker(labels, "unlabeled=", "None")
+
+
+def is_auto(unlabeled: Any) -> bool:
+    return isinstance(unlabeled, str) and unlabeled == "auto"
 
 
 def guess_marker(labels: Labels, option: str, no_marker: str) -> Labels:

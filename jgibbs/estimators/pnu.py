@@ -18,15 +18,16 @@ from jgibbs.models.kernel import pick_centres
 _BASES = ("linear", "gaussian")
 # The class prior costs labeled rows × all rows, and more than these hardly sharpen it.
 _MOST_ROWS_FOR_PRIOR = 4000
-_RIDGE_WITHOUT_FOLDS = 0.1
+# A linear model's ν times n. Cross-validating it on 20 to 50 labels did worse.
+_LINEAR_RIDGE = 15
 
 
 class PNUClassifier(SemiSupervisedClassifier):
     """Two classes, learned from an unbiased risk that needs no pseudo-labels.
 
-    The default model has the squared loss. Its `mix`, `nu` and `relative_width`, where they are
-    not given, are chosen by five-fold cross-validation. `SemiSupervisedClassifier` describes the
-    parameters that are not listed here.
+    The default model is linear, with the squared loss and ν = 15/n. Five-fold cross-validation
+    chooses `mix`, and the kernels' `nu` and `relative_width`, where they are not given.
+    `SemiSupervisedClassifier` describes the parameters that are not listed here.
 
     Args:
         mix: from −1 (the NU risk) through 0 (PN, supervised) to 1 (PU). With a `model`, or a
@@ -99,11 +100,13 @@ class PNUClassifier(SemiSupervisedClassifier):
             for name in ("mix", "nu", "relative_width")
             if (value := getattr(self, name)) is not None
         }
+        if self.basis == "linear":
+            given.setdefault("nu", _LINEAR_RIDGE / (len(positive) + len(negative)))
         shared: dict[str, Any] = {"class_prior": prior, "basis": self.basis, "seed": seed}
         if min(len(positive), len(negative)) > 1:
             classifier, settings, _ = pnu.select(positive, negative, pool, **shared, **given)
         else:
-            settings = {"mix": mix, "nu": _RIDGE_WITHOUT_FOLDS} | given
+            settings = {"mix": mix, "nu": Squared().nu} | given
             classifier = pnu.fit(positive, negative, pool, **shared | settings)
         head, (centres, width) = Squared(settings["nu"]), classifier.basis
         if width is None:
