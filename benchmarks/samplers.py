@@ -1,6 +1,7 @@
 """The default sampler beside vmapped NUTS with standard warm-up, in effective samples."""
 
 import argparse
+import functools
 from collections.abc import Callable
 
 import jax
@@ -87,9 +88,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lanes", type=int, default=16, help="the chains in a peer's vmap")
     lanes = parser.parse_args().lanes
+    sweeps_jit = functools.partial(outermost_jit, one_core=True)
     for d in MU:
         rows = signed_rows(d)
-        draws, _, cpu = draw(run_jgibbs, rows, cpu_lanes(N + M, d), outermost_jit)
+        draws, _, cpu = draw(run_jgibbs, rows, cpu_lanes(N + M, d, chains=True), sweeps_jit)
         ours = quantities(draws, rows)
         our_rate = effective_samples(ours) / cpu
         print(f"d = {d}: jgibbs gives {our_rate:,.0f} effective samples a CPU second")

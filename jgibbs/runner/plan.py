@@ -13,15 +13,17 @@ from jgibbs.errors import InputError
 from jgibbs.runner.hardware import Hardware, host_memory
 from jgibbs.runner.settings import Describer
 from jgibbs.samplers.chain import DRAWS_FOR_STATISTICS
-from jgibbs.simulation import Experiment
+from jgibbs.simulation import Experiment, Learner
 from jgibbs.simulation.cell import Cell
 from jgibbs.simulation.estimate import count_blocks
-from jgibbs.simulation.lanes import count_features, cpu_lanes
+from jgibbs.simulation.lanes import count_features, count_parameters, cpu_lanes, power_of_two
 from jgibbs.simulation.statistics import Selection
 
 _FREE_PADDING = 1024  # up to this many numbers a trial, padding costs less than compiling
 _CPU_CHUNK_NUMBERS = 2**17  # enough work to hide the cost of a call
 _COPIES = 4  # of a trial's rows, alive at once while it is drawn or fitted
+_SOLVER_VECTORS = 32  # of weights, in the memory of L-BFGS
+_CHAIN_DRAWS = 1024  # held at once, with their random numbers
 _RESULT_BYTES = 600  # for each cell and block, with the copies made on the way to a Dataset
 
 
@@ -40,11 +42,23 @@ class Group(NamedTuple):
     model: Model
     sizes: Sizes
     features: int
+    parameters: int
     programs: list[Program]
 
     @property
     def block_size(self) -> int:
         return self.data.block_size(self.sizes)
+
+    @property
+    def learners(self) -> list[Learner]:
+        return [program.cells[0].learner for program in self.programs]
+
+    @property
+    def runs_chains(self) -> bool:
+        return any(learner.runs_chains for learner in self.learners)
+
+    def cpu_lanes(self, rows: int) -> int:
+        return cpu_lanes(rows, self.parameters, self.runs_chains and self.model.convex)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,11 +91,7 @@ class Plan:
     def lanes(self, group: Group, width: int) -> int:
         if self.wide:
             return self.chunk * BLOCK_SIZE
-        return cpu_lanes(group.sizes.labeled + width, group.features)
-
-    def group_of_rows(self) -> list[Group]:
-        groups = {row: g for g in self.groups for program in g.programs for row in program.rows}
-        return [groups[row] for row in range(self.rows)]
+        return group.cpu_lanes(group.sizes.labeled + width)
 
 
 def make_plan(
@@ -122,7 +132,7 @@ def make_plan(
     else:
         budget, workers = hardware.memory // 3, hardware.workers
         chunk = min(
-            _power_of_two(budget // block_bytes), _power_of_two(2 * -(-blocks // workers) - 1)
+            power_of_two(budget // block_bytes), power_of_two(2 * -(-blocks // workers) - 1)
         )
         cells_at_once = max(1, (budget // chunk - shared_bytes) // cell_bytes)
     wide = not hardware.is_cpu
@@ -158,18 +168,8 @@ def _group(experiments: dict[int, Experiment]) -> Group:
         program = programs.setdefault((width, structure, shapes), Program(width, [], []))
         program.rows.append(row)
         program.cells.append(cell)
-    return Group(first.data, first.model, sizes, features, list(programs.values()))
-
-
-def _learners(group: Group) -> list:
-    return [program.cells[0].learner for program in group.programs]
-
-
-def _runs_chains(group: Group) -> bool:
-    return any(
-        learner.alpha is not None and (learner.sampler or not group.model.quadratic)
-        for learner in _learners(group)
-    )
+    parameters = count_parameters(first.data, first.model)
+    return Group(first.data, first.model, sizes, features, parameters, list(programs.values()))
 
 
 def _shared_numbers(group: Group) -> int:
@@ -179,25 +179,21 @@ def _shared_numbers(group: Group) -> int:
 def _cell_numbers(group: Group, hardware: Hardware) -> int:
     """The working memory of one cell on one block."""
     rows, classes = sum(group.sizes), group.data.classes
-    numbers = _COPIES * rows * (group.features + classes)
-    if any(learner.alpha is not None for learner in _learners(group)):
+    numbers = _COPIES * rows * (group.features + classes) + _SOLVER_VECTORS * group.parameters
+    if any(learner.alpha is not None for learner in group.learners):
         evaluated = DRAWS_FOR_STATISTICS * classes * (rows + group.block_size * group.sizes.labeled)
-        numbers += evaluated + _COPIES * (group.features * classes) ** 2
-    lanes = cpu_lanes(rows, group.features) if hardware.is_cpu else group.block_size
+        numbers += evaluated + _CHAIN_DRAWS * group.parameters
+        numbers += _COPIES * group.parameters**2 if group.model.convex else 0
+    lanes = group.cpu_lanes(rows) if hardware.is_cpu else BLOCK_SIZE
     return numbers * min(lanes, group.block_size)
 
 
 def _cpu_chunk(group: Group) -> int:
     """It does not depend on the number of trials, so a longer run repeats a shorter one exactly."""
     rows = sum(group.sizes)
-    if _runs_chains(group):
-        return max(1, min(4, cpu_lanes(rows, group.features) // BLOCK_SIZE))
-    return min(32, _power_of_two(_CPU_CHUNK_NUMBERS // (BLOCK_SIZE * rows * group.features)))
-
-
-def _power_of_two(limit: int) -> int:
-    """The largest that is at most `limit`, or 1."""
-    return 1 << (max(1, limit).bit_length() - 1)
+    if group.runs_chains:
+        return max(1, min(4, group.cpu_lanes(rows) // BLOCK_SIZE))
+    return min(32, power_of_two(_CPU_CHUNK_NUMBERS // (BLOCK_SIZE * rows * group.features)))
 
 
 def _gigabytes(size: int) -> str:

@@ -77,6 +77,10 @@ class Learner(eqx.Module):
     sampler: Sampler | None = None
     lean_on_prior: bool = eqx.field(default=False, static=True)
 
+    @property
+    def runs_chains(self) -> bool:
+        return self.alpha is not None and (self.sampler is not None or not self.model.quadratic)
+
     def train(self, key: PRNGKeyArray, trial: Trial, start: Weights) -> Trained:
         prepare_key, sample_key = jax.random.split(key)
         prepared = self.prepare(prepare_key, trial)
