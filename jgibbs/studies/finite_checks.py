@@ -42,7 +42,7 @@ def finite_claims(seed: int = 0) -> list[Claim]:
     """Theorem 1, equations (7), (8) and (10), Corollary 3, the limit α → ∞, and the bounds."""
     check_seed(seed)
     with precision("float64"):
-        parts = (_teacher, _cold, _independent, _true_labels, _entropy)
+        parts = (_teacher, _bounds, _cold, _independent, _true_labels, _entropy)
         return [claim for part in parts for claim in part(seed)]
 
 
@@ -52,17 +52,30 @@ def _teacher(seed: int) -> list[Claim]:
     label_skl = exact.mutual_pseudo_labeled + exact.lautum_pseudo_labeled
     skl = exact.mutual_w_pseudo_labeled + exact.lautum_w_pseudo_labeled - label_skl
     conditional = exact.conditional_mutual + exact.conditional_divergence
-    gamma = exact.mutual_pseudo_labeled / exact.mutual_w_pseudo_labeled
-    first = theory.proposition_1(skl, exact.mutual_pseudo_labeled, alpha, _ETA, _ZERO_ONE)
-    third = theory.proposition_3(_WORLD.n, _WORLD.m, alpha, gamma, _ZERO_ONE)
     return [
         Claim("Theorem 1: gen_error", (1 + _ETA) / alpha * (skl + gap), *gen_error),
         Claim("Theorem 1: log_partition_gap", gap, *simulated["log_partition_gap"]),
         Claim("Theorem 1: I_SKL(Û; S)", label_skl, *simulated["label_skl"]),
         Claim("Equation (7): skl", conditional, *simulated["skl"]),
-        *_within("Proposition 1", first, gen_error),
-        *_within("Proposition 3", third, gen_error),
-        *_within("Equation (30)", theory.partition_bound(gap, alpha, _ETA), gen_error),
+    ]
+
+
+def _bounds(seed: int) -> list[Claim]:
+    """Each in a world where it is tight enough to fail."""
+    # The propositions say most where the labels know little of S.
+    exact, simulated = _both_ways(replace(_WORLD, flip=0.495), seed, *_TERMS)
+    alpha, mutual = _WORLD.alpha, exact.mutual_pseudo_labeled
+    gamma = mutual / exact.mutual_w_pseudo_labeled
+    first = theory.proposition_1(exact.skl, mutual, alpha, _ETA, _ZERO_ONE)
+    third = theory.proposition_3(_WORLD.n, _WORLD.m, alpha, gamma, _ZERO_ONE)
+    # Equation (30) does where S acts almost only through the labels.
+    eta = 50.0
+    exact, indirect = _both_ways(replace(_WORLD, eta=eta), seed, *_TERMS)
+    partition = theory.partition_bound(exact.log_partition_gap, alpha, eta)
+    return [
+        *_within("Proposition 1", first, simulated["gen_error"]),
+        *_within("Proposition 3", third, simulated["gen_error"]),
+        *_within("Equation (30)", partition, indirect["gen_error"]),
     ]
 
 
