@@ -1,4 +1,6 @@
+from . import estimators as estimators
 from . import plot as plot
+from . import pnu as pnu
 from . import tables as tables
 from . import theory as theory
 from .core import Data as Data
@@ -19,6 +21,8 @@ from .data import Table as Table
 from .errors import InputError as InputError
 from .errors import UntrustedError as UntrustedError
 from .errors import UntrustedWarning as UntrustedWarning
+from .methods import PNU as PNU
+from .methods import PUNU as PUNU
 from .methods import ClassShares as ClassShares
 from .methods import EntropyMin as EntropyMin
 from .methods import HardLabels as HardLabels
@@ -30,13 +34,18 @@ from .methods import Supervised as Supervised
 from .methods import TopK as TopK
 from .methods import TrueLabels as TrueLabels
 from .methods import Votes as Votes
+from .models import DoubleHinge as DoubleHinge
+from .models import GaussianKernel as GaussianKernel
 from .models import LinearModel as LinearModel
 from .models import Logistic as Logistic
 from .models import MeanEstimation as MeanEstimation
 from .models import Network as Network
+from .models import Ramp as Ramp
 from .models import RidgeModel as RidgeModel
 from .models import Sigmoid as Sigmoid
 from .models import Softmax as Softmax
+from .models import Squared as Squared
+from .models import TruncatedSquared as TruncatedSquared
 from .runner.posterior import posterior as posterior
 from .runner.result import difference as difference
 from .runner.result import to_frame as to_frame
@@ -52,3 +61,7 @@ from .samplers import Laplace as Laplace
 from .simulation import Estimate as Estimate
 from .simulation import Experiment as Experiment
 from .simulation import estimate as estimate
+from .tuning import choose_labeler as choose_labeler
+from .tuning import tune as tune
+
+__version__: str

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import typer
 
-from jgibbs.cli import info, sweep
+from jgibbs.cli import check, fit, info, predict, reproduce, sweep, tune
 from jgibbs.errors import InputError, UntrustedError, UntrustedWarning
 
 app = typer.Typer(
@@ -19,8 +19,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(sweep.sweep)
-app.command()(info.info)
+for command in (
+    sweep.sweep, tune.tune, check.check, reproduce.reproduce, fit.fit, predict.predict, info.info
+):  # fmt: skip
+    app.command()(command)
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:

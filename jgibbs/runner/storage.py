@@ -7,6 +7,7 @@ from pathlib import Path
 
 import xarray as xr
 
+from jgibbs import __version__
 from jgibbs.errors import InputError
 from jgibbs.runner.folder import atomic
 from jgibbs.runner.result import to_frame
@@ -18,7 +19,8 @@ RESULT, TABLE, FIGURE, CHECKPOINTS = "result.nc", "result.csv", "result.png", "c
 
 def provenance(settings: dict) -> dict[str, str | int]:
     """The attributes of a result."""
-    versions = {name: metadata.version(name) for name in ("jgibbs", "jax", "numpyro", "numpy")}
+    versions = {name: metadata.version(name) for name in ("jax", "numpyro", "numpy")}
+    versions["jgibbs"] = __version__
     return {
         "format_version": FORMAT_VERSION,
         "settings": json.dumps(settings),
