@@ -104,10 +104,8 @@ def finite_experiment(world: FiniteWorld) -> Experiment:
         model = FiniteModel(chances, 1 - chances)
     else:
         model = FiniteModel(predictions, -np.log(predictions))
-    sizes = {"n": world.n, "lam": world.m / world.n}
-    return Experiment(
-        data, model, _method(world), Enumerator(), eta=eta, alpha=world.alpha, **sizes
-    )
+    n, lam = world.n, world.m / world.n
+    return Experiment(data, model, _method(world), Enumerator(), n, lam, eta, world.alpha)
 
 
 def _method(world: FiniteWorld) -> Method:

@@ -33,7 +33,7 @@ _LARGE_N_SLACK = 0.02
 def mean_claims(seed: int = 0) -> list[Claim]:
     """Mean estimation under its exact posterior, and its minimiser."""
     options: dict[str, Any] = {"trials": 2**16, "seed": seed, "progress": False}
-    axes = {"lam": [0, _MEAN.lam], "threshold": [0, 1]}
+    axes: dict[str, list] = {"lam": [0, _MEAN.lam], "threshold": [0, 1]}
     result = sweep(_MEAN, axes, statistics=(*_TERMS, "cross_cov"), **options)
     plain, gated = (result.sel(lam=_MEAN.lam, threshold=threshold) for threshold in (0, 1))
     cold = sweep(_MEAN.set(alpha=float("inf")), statistics=_SHARES, **options)
@@ -89,5 +89,5 @@ def _claim(
 ) -> Claim:
     """Against the sweep's own `_theory` column, unless a formula's value is given."""
     formula = cell[f"{statistic}_theory"] if formula is None else formula
-    numbers = (formula, cell[statistic], cell[f"{statistic}_se"])
-    return Claim(f"{title}: {statistic}", *map(float, numbers), **options)
+    mean, se = float(cell[statistic]), float(cell[f"{statistic}_se"])
+    return Claim(f"{title}: {statistic}", float(formula), mean, se, **options)

@@ -82,21 +82,20 @@ def test_the_bounds_hold(world):
             assert_within(third, r.gen_error)
 
 
+@given(worlds("independent"), worlds("entropy"))
+def test_equation_8_and_corollary_3(independent, entropy):
+    for world in (independent, entropy):
+        r = enumerated(world)
+        information = r.conditional_mutual + r.conditional_lautum
+        assert r.gen_error == close((1 + world.m / world.n) / world.alpha * information)
+
+
 @given(worlds("independent"))
-def test_equation_8_and_the_bound_for_independent_labels(world):
+def test_the_bound_for_independent_labels(world):
     r = enumerated(world)
-    information = r.conditional_mutual + r.conditional_lautum
-    assert r.gen_error == close((1 + world.m / world.n) / world.alpha * information)
     with jax.enable_x64():
         bound = theory.independent_labels_bound(world.n, world.m, world.alpha, ZERO_ONE)
         assert_within(bound, r.gen_error)
-
-
-@given(worlds("entropy"))
-def test_corollary_3(world):
-    r = enumerated(world)
-    information = r.conditional_mutual + r.conditional_lautum
-    assert r.gen_error == close((1 + world.m / world.n) / world.alpha * information)
 
 
 @given(worlds("teacher"))
