@@ -24,6 +24,7 @@ from jgibbs.plot.style import (
 )
 
 _MOST_CURVES = len(MARKERS)
+_LEGEND: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.85}
 
 
 def curves(
@@ -31,6 +32,7 @@ def curves(
     statistic: str = "gen_error",
     x: str | None = None,
     *,
+    legend: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """A statistic along one axis, with a curve for each setting of the others.
@@ -42,6 +44,7 @@ def curves(
         result: a sweep's result, or a selection or a `difference` of one.
         statistic: the name of what to draw.
         x: the horizontal axis. By default `lam`, or else the longest axis.
+        legend: whether to draw one. Panels side by side can share a figure's legend.
         ax: where to draw. By default a new figure.
     """
     result, x = _along(result, statistic, x)
@@ -70,7 +73,8 @@ def curves(
         limit = "theory" in result and (result["theory"] == "large-n limit").any()
         ax.plot([], [], color="black", lw=1.3, label="large-n theory" if limit else "exact theory")
     _baselines(ax, positions, [cut for _, cut in slices], statistic, x)
-    ax.legend(frameon=False, fontsize="small")
+    if legend:
+        ax.legend(**_LEGEND)
     return tidy(ax, x, statistic)
 
 
@@ -122,7 +126,7 @@ def information_split(result: xr.Dataset, x: str | None = None, *, ax: Axes | No
     _band(
         ax, positions, cut, "gen_error", False, color="black", marker="o", ls="", label="gen-error"
     )
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(**_LEGEND)
     return tidy(ax, x, "gen_error")
 
 
@@ -131,9 +135,10 @@ def overview(result: xr.Dataset) -> Figure:
     split = "gen_from_skl" in result and bool(result["gen_from_skl"].notnull().any())
     figure = Figure(figsize=(4.6 * (2 + split), 3.7), dpi=200, layout="constrained")
     panels = figure.subplots(1, 2 + split)
-    curves(result, "gen_error", ax=panels[0])
-    curves(result, "risk", ax=panels[1])
-    panels[1].get_legend().remove()
+    curves(result, "gen_error", legend=False, ax=panels[0])
+    curves(result, "risk", legend=False, ax=panels[1])
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=6, frameon=False)
     if split:
         along, x = _along(result, "gen_from_skl", None)
         drawable = (
