@@ -144,7 +144,7 @@ def show_verdicts(frame: pd.DataFrame) -> None:
         helps, hurts = low > 0, high < 0
         wrong = (helps & (truth < 0)) | (hurts & (truth > 0))
         print(
-            f"{name}: test-set gain {with_error(truth * (100 if name == 'error' else 1))}; of "
+            f"{name}: test-set gain × 100 {with_error(100 * truth)}; of "
             f"{len(frame)} splits, help {helps.sum()}, hurt {hurts.sum()}, wrong sign "
             f"{wrong.sum()}; cannot tell {with_error(100.0 * ~(helps | hurts))}%; "
             f"covered {with_error(100.0 * truth.between(low, high))}%"
@@ -152,12 +152,13 @@ def show_verdicts(frame: pd.DataFrame) -> None:
 
 
 def wide_gaussians(splits: int, seed: int) -> Iterator[tuple[int, str, Split]]:
-    """Two Gaussians in so many dimensions that 100 labels find their axis only roughly."""
-    labels, unlabeled, features, distance = 100, 2000, 1500, 4.0
+    """Five Gaussians in so many dimensions that 100 labels find their means only roughly."""
+    labels, unlabeled, features, classes, radius = 100, 2000, 250, 5, 3.1
     rng = np.random.default_rng(seed)
     for _ in range(splits):
-        y = rng.integers(2, size=labels + unlabeled + MOST_TEST)
-        x = rng.normal(size=(len(y), features)) + (y[:, None] - 0.5) * distance / features**0.5
+        means = radius * np.linalg.qr(rng.normal(size=(features, classes))).Q.T
+        y = rng.integers(classes, size=labels + unlabeled + MOST_TEST)
+        x = means[y] + rng.normal(size=(len(y), features))
         yield labels, "wide Gaussians", draw_split(x, y, labels, unlabeled, rng)
 
 
