@@ -1,7 +1,7 @@
 """Unbiased risks from positive, negative and unlabeled rows (Sakai et al., 2017)."""
 
 import abc
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -74,8 +74,13 @@ class _WithPrior(Prepared):
 class _Unbiased(Method):
     """A blend of the PN, PU and NU risks, each of which is unbiased for the population's."""
 
-    class_prior: eqx.AbstractVar[Setting]
-    form: eqx.AbstractVar[str]
+    if TYPE_CHECKING:  # each subclass declares these fields, so that its blend comes first
+
+        @property
+        def class_prior(self) -> Setting: ...
+
+        @property
+        def form(self) -> str: ...
 
     # The classes are reweighted by their prior, so even PN is not the mean loss on S.
     splits = False

@@ -53,7 +53,7 @@ def fit(
 ) -> Classifier:
     """Minimise the PNU or PUNU risk of the squared loss. The arguments are those of `select`."""
     samples = Samples.checked(positive, negative, unlabeled)
-    if np.ndim(mix) or np.ndim(gamma) or np.ndim(nu) or np.ndim(relative_width):
+    if any(map(np.iterable, (mix, gamma, nu, relative_width))):
         raise InputError(
             "fit takes one value for each setting. To choose among several, use select"
         )

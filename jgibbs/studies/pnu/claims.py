@@ -27,13 +27,14 @@ def pnu_claims(seed: int = 0) -> list[Claim]:
 
 
 def _draw(rng: np.random.Generator, trials: int, sizes: tuple[int, int, int]) -> list[np.ndarray]:
-    means = (*_MEANS, np.where(rng.random((trials, sizes[2])) < _PRIOR, *_MEANS))
+    means: tuple[Any, ...] = (*_MEANS, np.where(rng.random((trials, sizes[2])) < _PRIOR, *_MEANS))
     return [rng.normal(mean, 1, (trials, rows)) for mean, rows in zip(means, sizes, strict=True)]
 
 
 def _risk(scores: list[np.ndarray], combination: str, gamma: Any, **options: Any) -> np.ndarray:
     blend = {"pnpu": {"mix": gamma}, "pnnu": {"mix": -gamma}, "punu": {"gamma": gamma}}[combination]
-    return pnu.risk(*scores, class_prior=_PRIOR, **blend, **options)
+    positive, negative, unlabeled = scores
+    return pnu.risk(positive, negative, unlabeled, class_prior=_PRIOR, **blend, **options)
 
 
 def _class_moments(loss: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +77,8 @@ def _variances(scores: list[np.ndarray]) -> Iterator[Claim]:
         risks = _risk(scores, combination, np.array([[_GAMMA], [0], [1]]), loss="ramp")
         at_gamma, at_0, at_1 = risks - risks.mean(axis=1, keepdims=True)
         formula = float(theory.pnu_variance(combination, _GAMMA, *psi))
-        yield Claim(f"{name}, variance", formula, *map(float, Estimate.of(at_gamma**2)))
+        variance, se = Estimate.of(at_gamma**2)
+        yield Claim(f"{name}, variance", formula, float(variance), float(se))
         if best[combination] > 0:
             # The γ of least sample variance is the slope of a regression.
             step = at_0 - at_1
