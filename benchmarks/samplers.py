@@ -16,12 +16,14 @@ from jgibbs.core import GaussianPrior
 from jgibbs.core.compiling import outermost_jit
 from jgibbs.core.transforms import map_in_lanes
 from jgibbs.samplers.default import default_sampler
+from jgibbs.simulation import Learner
 from jgibbs.simulation.gibbs import draw_posterior, find_mode
 from jgibbs.simulation.lanes import cpu_lanes
 
 N, M, ALPHA, DATA_SETS, DRAWS = 50, 200, 100.0, 256, 300
 WARMUP = 300  # BlackJAX's default is 1,000, which would flatter us
 MU = {2: 2.0, 20: 0.63}
+LEARNER = Learner(jg.Logistic(nu=0), jg.PseudoLabel(), M / N, 2, ALPHA, GaussianPrior(1.0))
 
 
 def signed_rows(d: int) -> np.ndarray:
@@ -35,8 +37,7 @@ def signed_rows(d: int) -> np.ndarray:
 
 def run_jgibbs(key: jax.Array, rows: jax.Array) -> jax.Array:
     labeled, pseudo = (jg.Rows.uniform(x, jnp.ones(len(x))) for x in (rows[:N], rows[N:]))
-    risk = jg.PseudoLabel().risk(jg.Logistic(nu=0), labeled, jg.Prepared(pseudo), M / N)
-    target, d = jg.Gibbs(risk, ALPHA, GaussianPrior(1.0)), rows.shape[1]
+    target, d = LEARNER.target(LEARNER.risk(labeled, jg.Prepared(pseudo))), rows.shape[1]
     sampler = default_sampler(target, d).replace(draws=DRAWS)
     return draw_posterior(key, sampler, target, find_mode(target, jnp.zeros(d))).samples
 
@@ -91,7 +92,7 @@ def main() -> None:
     sweeps_jit = functools.partial(outermost_jit, one_core=True)
     for d in MU:
         rows = signed_rows(d)
-        draws, _, cpu = draw(run_jgibbs, rows, cpu_lanes(N + M, d, chains=True), sweeps_jit)
+        draws, _, cpu = draw(run_jgibbs, rows, cpu_lanes(N + M, d, LEARNER), sweeps_jit)
         ours = quantities(draws, rows)
         our_rate = effective_samples(ours) / cpu
         print(f"d = {d}: jgibbs gives {our_rate:,.0f} effective samples a CPU second")

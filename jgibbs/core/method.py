@@ -69,11 +69,13 @@ class Method(Part):
         name: its name on the command line and on a sweep's `method` axis.
         uses_unlabeled: if not, it gets no unlabeled rows and η = 0.
         splits: its risk is [L(w, S) + η R(w, Û)] / (1 + η), so Theorem 1 splits its gen-error.
+        convex: its risk is convex whenever the model's loss is.
     """
 
     name: ClassVar[str] = "custom"
     uses_unlabeled: ClassVar[bool] = True
     splits: ClassVar[bool] = True
+    convex: ClassVar[bool] = False
 
     @abc.abstractmethod
     def prepare(self, key: PRNGKeyArray, trial: Trial) -> Prepared:

@@ -79,6 +79,7 @@ class PseudoLabel(Method):
     softness: Setting = setting(None, low=0, strict=True)
 
     name = "pseudo-label"
+    convex = True
 
     def __check_init__(self) -> None:
         if sum(rule is not None for rule in (self.threshold, self.confidence, self.gate)) > 1:

@@ -10,6 +10,7 @@ class Supervised(Method):
 
     name = "supervised"
     uses_unlabeled = False
+    convex = True
 
     def prepare(self, key: PRNGKeyArray, trial: Trial) -> Prepared:
         return Prepared(trial.unlabeled)

@@ -58,7 +58,7 @@ class Group(NamedTuple):
         return any(learner.runs_chains for learner in self.learners)
 
     def cpu_lanes(self, rows: int) -> int:
-        return cpu_lanes(rows, self.parameters, self.runs_chains and self.model.convex)
+        return cpu_lanes(rows, self.parameters, *self.learners)
 
 
 @dataclasses.dataclass(frozen=True)

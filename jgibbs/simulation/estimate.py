@@ -17,7 +17,7 @@ from jgibbs.errors import InputError
 from jgibbs.simulation.block import draw_block
 from jgibbs.simulation.cell import BlockValues, Cell, evaluate_cell
 from jgibbs.simulation.experiment import Experiment
-from jgibbs.simulation.lanes import count_features, cpu_lanes
+from jgibbs.simulation.lanes import count_features, count_parameters, cpu_lanes
 from jgibbs.simulation.population import population_optimum
 from jgibbs.simulation.statistics import (
     Estimate,
@@ -90,9 +90,11 @@ def run_blocks(experiment: Experiment, key: PRNGKeyArray, blocks: int, wanted: S
     experiment = to_working_precision(experiment)
     data, model, sizes = experiment.data, experiment.model, experiment.sizes
     cell = to_working_precision(Cell.of(experiment))
-    rows, features = sizes.labeled + sizes.unlabeled, count_features(data)
-    on_cpu = jax.default_backend() == "cpu"
-    lanes = cpu_lanes(rows, features) if on_cpu else max(1, _GPU_NUMBERS // (rows * features))
+    rows, parameters = sizes.labeled + sizes.unlabeled, count_parameters(data, model)
+    if jax.default_backend() == "cpu":
+        lanes = cpu_lanes(rows, parameters, cell.learner)
+    else:
+        lanes = max(1, _GPU_NUMBERS // (rows * parameters))
 
     def run(index: Array) -> BlockValues:
         block = draw_block(jax.random.fold_in(key, index), data, model, sizes, lanes)

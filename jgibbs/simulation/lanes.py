@@ -4,9 +4,13 @@ import equinox as eqx
 import jax
 
 from jgibbs.core import BLOCK_SIZE, Data, Model
+from jgibbs.simulation.learner import Learner
 
 _CPU_NUMBERS = 2**12  # in flight at once
 _CHAIN_NUMBERS = 2**17  # a chain takes many small steps, whose overhead more lanes share
+# Above this, jaxlib hands a batch of matrices to its thread pool and waits in that same pool,
+# which deadlocks once every thread is waiting.
+_SERIAL_LAPACK_WORK = 200_000
 
 
 def count_features(data: Data) -> int:
@@ -18,15 +22,15 @@ def count_parameters(data: Data, model: Model) -> int:
     return len(eqx.filter_eval_shape(model.init, key, count_features(data), data.classes))
 
 
-def cpu_lanes(rows: int, parameters: int, chains: bool = False) -> int:
-    """The number of trials to vectorise on a CPU, which is a power of two.
-
-    `chains` says that the trials run Markov chains that all take about as long.
-    """
+def cpu_lanes(rows: int, parameters: int, *learners: Learner) -> int:
+    """The number of these learners' trials to vectorise on a CPU, which is a power of two."""
     lanes = _CPU_NUMBERS // (rows * parameters)
-    if chains:
+    bowls = all(learner.has_smooth_bowl for learner in learners)
+    if bowls and any(learner.runs_chains for learner in learners):
         lanes = max(lanes, min(BLOCK_SIZE, _CHAIN_NUMBERS // (rows * parameters)))
-    return power_of_two(lanes)
+    # Anything but a bowl needs eigendecompositions, which jaxlib counts as five solves.
+    factorising = parameters**3 * (1 if bowls else 5)
+    return power_of_two(min(lanes, _SERIAL_LAPACK_WORK // factorising))
 
 
 def power_of_two(limit: int) -> int:

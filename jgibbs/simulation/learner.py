@@ -78,6 +78,12 @@ class Learner(eqx.Module):
     lean_on_prior: bool = eqx.field(default=False, static=True)
 
     @property
+    def has_smooth_bowl(self) -> bool:
+        """Whether what it minimises is known, before tracing, to be smooth and convex."""
+        prior = self.prior is None or (self.prior.convex and self.prior.smooth)
+        return prior and self.method.convex and self.model.convex and self.model.smooth
+
+    @property
     def runs_chains(self) -> bool:
         return self.alpha is not None and (self.sampler is not None or not self.model.quadratic)
 

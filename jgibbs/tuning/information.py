@@ -13,7 +13,7 @@ from jgibbs.errors import InputError
 from jgibbs.simulation import Experiment
 from jgibbs.simulation.block import draw_block
 from jgibbs.simulation.cell import Cell, trial_inputs
-from jgibbs.simulation.lanes import count_features, cpu_lanes
+from jgibbs.simulation.lanes import count_parameters, cpu_lanes
 
 
 def label_information(experiment: Experiment, seed: int, blocks: int, dtype: str) -> np.ndarray:
@@ -30,7 +30,8 @@ def label_information(experiment: Experiment, seed: int, blocks: int, dtype: str
 def _blocks(experiment: Experiment, seed: Array, blocks: int) -> Float[Array, " blocks"]:
     data, sizes = experiment.data, experiment.sizes
     cell = to_working_precision(Cell.of(experiment))
-    lanes = cpu_lanes(sizes.labeled + sizes.unlabeled, count_features(data))
+    parameters = count_parameters(data, experiment.model)
+    lanes = cpu_lanes(sizes.labeled + sizes.unlabeled, parameters, cell.learner)
 
     def one_block(index: Array) -> Scalar:
         key = jax.random.fold_in(jax.random.key(seed), index)
