@@ -34,8 +34,11 @@ class Scaling(NamedTuple):
         return Scaling(centre, np.maximum(scale, 1 / _LARGEST), intercept)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        scaled = np.full((len(x), len(self.centre) + 1), self.intercept, np.float64)
-        scaled[:, :-1] = (x.clip(-_LARGEST, _LARGEST) - self.centre) / self.scale
+        scaled = np.empty((len(x), len(self.centre) + 1))
+        features = x.clip(-_LARGEST, _LARGEST, out=scaled[:, :-1])
+        features -= self.centre
+        features /= self.scale
+        scaled[:, -1] = self.intercept
         return scaled
 
 

@@ -17,6 +17,9 @@ from jgibbs.models import LinearModel, Softmax
 from jgibbs.simulation import Experiment, Labeled, Learner
 
 _LEAST_LABELED, _LEAST_UNLABELED = 64, 512
+# Up to this many rows, padding costs less than compiling.
+_FEW_ROWS = 4096
+_ROWS_IN_CACHE = 1024
 
 
 class Problem(NamedTuple):
@@ -58,7 +61,8 @@ def is_linear(model: Model) -> bool:
 def train(learner: Learner, problem: Problem, seed: int) -> Outcome:
     features = problem.labeled.shape[1]
     width = features
-    if is_linear(learner.model):  # a feature of zeros changes no other coefficient
+    if is_linear(learner.model) and len(problem.unlabeled) <= _FEW_ROWS:
+        # A feature of zeros changes no other coefficient.
         width = 8 if features <= 8 else _round_up(features, 16)
     y = 2 * problem.y - 1 if problem.classes == 2 else problem.y
     pool = problem.unlabeled if learner.method.uses_unlabeled else problem.unlabeled[:0]
@@ -94,12 +98,14 @@ def _train(learner: Learner, rows: Rows, unlabeled: Rows, seed: np.ndarray) -> t
 
 
 def _padded(x: np.ndarray, y: np.ndarray, least: int, width: int) -> Rows:
-    """Sizes double while rows are cheaper than compiling, and then grow by a quarter or less."""
+    """Sizes double while the rows are few, and then grow by a sixteenth or less."""
     rows, features = x.shape
     power = 2 ** max(rows - 1, least - 1).bit_length()
-    size = power if power <= 4096 else _round_up(rows, power // 8)
+    size = power if power <= _FEW_ROWS else _round_up(rows, power // 32)
     padded = np.zeros((width, size))
-    padded[:features, :rows] = x.T
+    for start in range(0, rows, _ROWS_IN_CACHE):  # one large transpose is several times slower
+        part = x[start : start + _ROWS_IN_CACHE]
+        padded[:features, start : start + len(part)] = part.T
     weight = (np.arange(size) < rows) / max(rows, 1)
     return Rows(*map(jnp.asarray, (padded, np.pad(y.astype(float), (0, size - rows)), weight)))
 
