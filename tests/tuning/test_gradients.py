@@ -10,15 +10,24 @@ import jgibbs as jg
 from jgibbs import theory
 from jgibbs.core import GaussianPrior
 from jgibbs.optimize import minimise
+from jgibbs.samplers.whitening import whiten
 from jgibbs.simulation import simulate
 from jgibbs.simulation.gibbs import draw_posterior, find_mode, log_partition
 from tests.helpers import assert_agrees
+from tests.tuning.problems import mean_problem
 
 pytestmark = pytest.mark.usefixtures("x64")
 
 KEY = jax.random.key(0)
+# Points at which no derivative is near 0, so that each can be known to a few percent.
 AT_INFINITY = {"threshold": 0.8, "eta": 1.5, "nu": 0.03, "mu": 0.3, "sigma": 1.0}
-AT_FINITE_ALPHA = AT_INFINITY | {"alpha": 20.0, "prior_scale": 1.0}
+AT_FINITE_ALPHA = AT_INFINITY | {
+    "eta": 1.0,
+    "nu": 0.4,
+    "mu": 0.7,
+    "alpha": 10.0,
+    "prior_scale": 1.0,
+}
 
 
 def logistic(softness=0.3, **settings):
@@ -34,22 +43,51 @@ def table_experiment(**settings):
     return jg.Experiment(table, jg.MeanEstimation(), jg.Supervised(), n=10, **settings)
 
 
-def slopes_and_differences(experiment, at, trials, statistic="risk", step=0.05):
-    """For each setting, block values of the derivative by autodiff and by central differences."""
-    point = np.array(list(at.values()))
+def mean_of(experiment, statistic="risk"):
+    def mean(settings, key):
+        return jg.estimate(experiment.set(**settings), key, 32, statistic)[statistic].mean
 
-    def blocks(values):
-        changed = experiment.set(**dict(zip(at, values, strict=True)))
-        return simulate(changed, KEY, trials, statistic).values[statistic]
-
-    along = jax.jit(lambda values, direction: jax.jvp(blocks, (values,), (direction,)))
-    slopes = [along(point, direction)[1] for direction in np.eye(len(point))]
-    rises = [along(point + h, h)[0] - along(point - h, h)[0] for h in np.diag(step * point)]
-    return np.array(slopes), np.array(rises) / (2 * step * point[:, None])
+    return mean
 
 
-def assert_gradients_match(at, slopes, differences):
-    gradient, gap = jg.Estimate.of(slopes), jg.Estimate.of(slopes - differences)
+def slopes(mean, at, repeats=32):
+    """For each setting, `jax.grad` on each of a number of keys."""
+    gradient = jax.jit(jax.grad(mean))
+    found = [gradient(at, key) for key in jax.random.split(KEY, repeats)]
+    return np.array([[one[name] for one in found] for name in at])
+
+
+def differences(mean, at, repeats=32, step=1e-4):
+    """Central differences on those same keys."""
+    mean, keys = jax.jit(mean), jax.random.split(KEY, repeats)
+
+    def moved(name, factor):
+        return np.array([mean(at | {name: factor * at[name]}, key) for key in keys])
+
+    return np.array([(moved(n, 1 + step) - moved(n, 1 - step)) / (2 * step * at[n]) for n in at])
+
+
+class Quadrature(jg.Sampler):
+    """The exact posterior of two weights, on a grid.
+
+    Two chains at nearby settings soon part ways, and their noise would drown a finite difference.
+    """
+
+    def sample(self, key, target, mode):
+        axis = np.linspace(-5, 5, 13)
+        grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+        draws = whiten(target, mode).to_weights(grid)
+        return jg.Posterior(draws, jax.nn.softmax(jax.vmap(target.log_density)(draws)))
+
+
+@pytest.fixture(scope="module")
+def exact_differences():
+    with jax.enable_x64():
+        return differences(mean_of(logistic(alpha=10.0, sampler=Quadrature())), AT_FINITE_ALPHA)
+
+
+def assert_gradients_match(at, found, expected):
+    gradient, gap = jg.Estimate.of(found), jg.Estimate.of(found - expected)
     for index, name in enumerate(at):
         mean, se = gradient.mean[index], gradient.se[index]
         print(f"{name}: {mean:.4g} ± {se:.2g}, off by {gap.mean[index]:.2g} ± {gap.se[index]:.2g}")
@@ -59,9 +97,27 @@ def assert_gradients_match(at, slopes, differences):
     assert_agrees(off, gap.se, 0, max_se=0.1 * np.abs(gradient.mean))
 
 
-def test_gradients_through_the_minimiser():
-    found = slopes_and_differences(logistic(), AT_INFINITY, 512, step=1e-4)
-    assert_gradients_match(AT_INFINITY, *found)
+@pytest.mark.parametrize(
+    ("settings", "at"),
+    [
+        pytest.param({}, AT_INFINITY, id="minimiser"),
+        pytest.param(
+            {"model": jg.MeanEstimation(), "alpha": 10.0},
+            {name: value for name, value in AT_FINITE_ALPHA.items() if name != "nu"},
+            id="gaussian",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            {"sampler": jg.Laplace(), "alpha": 10.0},
+            AT_FINITE_ALPHA,
+            id="laplace",
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_gradients_with_no_chain(settings, at):
+    mean = mean_of(logistic().set(**settings))
+    assert_gradients_match(at, slopes(mean, at), differences(mean, at))
 
 
 @pytest.mark.parametrize(
@@ -71,67 +127,57 @@ def test_gradients_through_the_minimiser():
         pytest.param(jg.NUTS(draws=64), marks=pytest.mark.slow),
         pytest.param(jg.SGLD(draws=64, batch_size=16), marks=pytest.mark.slow),
         pytest.param(jg.Annealed(draws=64), marks=pytest.mark.slow),
-        pytest.param(jg.Laplace(), marks=pytest.mark.slow),
     ],
     ids=lambda sampler: sampler.name,
 )
-def test_gradients_through_each_sampler(sampler):
-    step = 1e-4 if sampler.differentiable else 0.08
-    experiment = logistic(alpha=20.0, sampler=sampler)
-    found = slopes_and_differences(experiment, AT_FINITE_ALPHA, 512, step=step)
-    assert_gradients_match(AT_FINITE_ALPHA, *found)
+def test_gradients_through_each_sampler(sampler, exact_differences):
+    found = slopes(mean_of(logistic(alpha=10.0, sampler=sampler)), AT_FINITE_ALPHA)
+    assert_gradients_match(AT_FINITE_ALPHA, found, exact_differences)
 
 
 @pytest.mark.slow
-def test_gradients_through_the_exact_gaussian():
-    at = {name: value for name, value in AT_FINITE_ALPHA.items() if name != "nu"}
-    experiment = logistic(alpha=20.0).set(model=jg.MeanEstimation())
-    assert_gradients_match(at, *slopes_and_differences(experiment, at, 8192, step=1e-4))
-
-
-@pytest.mark.slow
-def test_reverse_mode_equals_forward_mode_through_a_chain():
-    def skl(values):
-        experiment = logistic(alpha=20.0, sampler=jg.HMC(draws=64)).set(**values)
-        return jg.estimate(experiment, KEY, 32, "skl")["skl"].mean
-
-    at = {"threshold": 1.0, "alpha": 20.0}
-    reverse, forward = jax.jit(jax.grad(skl))(at), jax.jit(jax.jacfwd(skl))(at)
-    assert reverse["alpha"] > 0
-    assert jax.device_get(reverse) == pytest.approx(jax.device_get(forward), rel=1e-8)
+def test_gradients_of_an_information_term():
+    chain, exact = (
+        mean_of(logistic(alpha=10.0, sampler=sampler), "skl")
+        for sampler in (jg.HMC(draws=64), Quadrature())
+    )
+    at = {"alpha": 10.0, "nu": 0.4}
+    assert_gradients_match(at, slopes(chain, at), differences(exact, at))
 
 
 @pytest.mark.slow
 def test_gradients_of_a_wide_model():
     """Past 32 parameters the fit is by L-BFGS, and the implicit solve by conjugate gradients."""
     data = jg.GaussianMixture(mean=2 * np.eye(3, 12))
-    experiment = jg.Experiment(data, jg.Softmax(), jg.PseudoLabel(softness=0.3), n=20, lam=2)
+    mean = mean_of(jg.Experiment(data, jg.Softmax(), jg.PseudoLabel(softness=0.3), n=20, lam=2))
     at = {"threshold": 1.0, "nu": 0.1}
-    slopes, differences = slopes_and_differences(experiment, at, 32, step=0.01)
-    np.testing.assert_allclose(slopes, differences, rtol=0.01)
+    np.testing.assert_allclose(slopes(mean, at, 1), differences(mean, at, 1, 0.01), rtol=0.01)
 
 
-@pytest.mark.parametrize(
-    ("n", "d", "trials", "exact"),
-    [(10, 10, 2**13, -0.0637694), pytest.param(5, 2, 2**20, 0.0063643, marks=pytest.mark.slow)],
-)
-def test_the_derivative_approaches_the_hard_rules(n, d, trials, exact):
-    method = jg.PseudoLabel(abstain="zero")
-    experiment = jg.Experiment(jg.GaussianMixture(d=d), jg.MeanEstimation(), method, n=n, lam=10)
+def slope_at_a_half(n, d, trials):
+    """The derivative of the paper's example at T = 0.5, as a function of the softness."""
+    experiment = mean_problem(n, d)
 
-    @jax.jit
-    def slope(softness):
-        def risk(threshold):
-            relaxed = experiment.set(threshold=threshold, softness=softness)
-            return simulate(relaxed, KEY, trials, "risk").values["risk"]
+    def risk(threshold, softness):
+        relaxed = experiment.set(threshold=threshold, softness=softness)
+        return simulate(relaxed, KEY, trials, "risk").values["risk"]
 
-        return jg.Estimate.of(jax.jacfwd(risk)(0.5))
+    return jax.jit(lambda softness: jg.Estimate.of(jax.jacfwd(risk)(0.5, softness)))
 
-    slopes = [slope(softness) for softness in (0.4, 0.2, 0.1, 0.02)]
-    print(slopes)
-    errors = [abs(mean - exact) for mean, _ in slopes]
-    assert errors[0] > 10 * slopes[0].se and errors[-1] < errors[1] / 3 < errors[0]
-    assert_agrees(*slopes[-1], exact, max_se=0.1 * abs(exact))
+
+def test_the_derivative_approaches_the_hard_rules():
+    exact, found = -0.0637694, list(map(slope_at_a_half(10, 10, 2**13), (0.4, 0.2, 0.1, 0.02)))
+    print(found)
+    errors = [abs(mean - exact) for mean, _ in found]
+    assert errors[0] > 10 * found[0].se and errors[-1] < errors[1] / 3 < errors[0]
+    assert_agrees(*found[-1], exact, max_se=0.1 * abs(exact))
+
+
+@pytest.mark.slow
+def test_the_derivative_is_right_close_to_the_minimum():
+    found = slope_at_a_half(5, 2, 2**20)(0.02)
+    print(found)
+    assert_agrees(*found, 0.0063643, max_se=0.00063)
 
 
 @pytest.mark.slow
@@ -245,9 +291,5 @@ def test_only_the_counted_error_rate_is_refused_on_a_table():
 @pytest.mark.slow
 def test_the_relaxed_error_rate_has_the_counted_ones_slope():
     counted, at = table_experiment(alpha=2.0), {"alpha": 2.0}
-    slopes, _ = slopes_and_differences(counted.set(error_softness=0.02), at, 1024, "error_rate")
-    low, high = (
-        simulate(counted.set(alpha=alpha), KEY, 1024, "error_rate").values["error_rate"]
-        for alpha in (1.9, 2.1)
-    )
-    assert_gradients_match(at, slopes, np.asarray(high - low)[None] / 0.2)
+    relaxed = slopes(mean_of(counted.set(error_softness=0.02), "error_rate"), at)
+    assert_gradients_match(at, relaxed, differences(mean_of(counted, "error_rate"), at, step=0.05))
