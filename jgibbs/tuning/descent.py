@@ -1,6 +1,7 @@
 """Stochastic gradient descent on the relaxed simulation, with fresh data sets at every step."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from jgibbs.core.status import DOUBTFUL
 from jgibbs.errors import InputError, UntrustedError
 from jgibbs.simulation import Experiment
 from jgibbs.simulation.estimate import run_blocks
-from jgibbs.simulation.lanes import count_features
+from jgibbs.simulation.lanes import count_parameters
 from jgibbs.simulation.statistics import is_trusted, select_statistics
 from jgibbs.tuning.goal import Goal
 from jgibbs.tuning.space import Point, Space
@@ -27,6 +28,7 @@ _AVERAGED = 0.4  # the share of the steps, at the end, whose mean is the answer
 _BARRIER = 0.05  # the keep rate's distance from its floor within which the floor pushes back
 _ROUNDING = 1e-12  # a gradient below this share of the objective is no effect
 _WILD_STEP = 30.0  # in coordinates, where 1 is already a large change
+_RESTING_SHARE = 1 / 3
 _FAR = 4.0
 _STILL_FALLING = 6.0  # standard errors of the mean gradient
 
@@ -67,6 +69,8 @@ class Run(NamedTuple):
     Attributes:
         path: the start, and the point after each step.
         end: the mean of the path's last part.
+        resting: the bound on which a coordinate often lay in that part, or NaN. A mean of noisy
+            steps never quite lands there.
         keep_slope: the keep rate's gradient there, if it has a floor.
         falling: the coordinates along which the objective was still clearly falling.
         inert: the settings that had no effect at any step.
@@ -74,6 +78,7 @@ class Run(NamedTuple):
 
     path: Float[np.ndarray, "steps coordinates"]
     end: Point
+    resting: Point
     keep_slope: Point
     falling: np.ndarray
     inert: set[str]
@@ -81,15 +86,13 @@ class Run(NamedTuple):
 
 def default_batch(experiment: Experiment) -> int:
     """Small data sets give noisy gradients, and many of them cost little."""
-    sampler = experiment.sampler
-    exact = experiment.model.quadratic if sampler is None else sampler.differentiable
-    if experiment.finite_alpha and not exact:
+    if experiment.learner.runs_chains:
         return 32
-    data = experiment.data
-    numbers = sum(experiment.sizes) * count_features(data) * (data.classes - 1)
+    numbers = sum(experiment.sizes) * count_parameters(experiment.data, experiment.model)
     return int(np.clip(_NUMBERS_IN_A_STEP // numbers, 64, 1024))
 
 
+@functools.cache  # a new optimizer would compile its update anew
 def default_optimizer(steps: int) -> optax.GradientTransformation:
     # A short memory and no ε, so that it keeps its pace where the objective flattens out.
     return optax.adam(optax.cosine_decay_schedule(0.2, steps, 0.05), 0.7, 0.95, eps=1e-18)
@@ -144,7 +147,11 @@ class Descent:
         end = np.mean(path[-averaged:], axis=0)
         falling = _still_falling(np.array(gradients[-averaged:]), path[-averaged:], low, high)
         self._check_runaway(start, end, falling)
-        return Run(np.array(path), end, np.mean(slopes[-averaged:], axis=0), falling, inert)
+        often = [
+            np.mean(np.equal(path[-averaged:], b), axis=0) > _RESTING_SHARE for b in (low, high)
+        ]
+        resting, keep_slope = np.select(often, [low, high], np.nan), np.mean(slopes[-averaged:], 0)
+        return Run(np.array(path), end, resting, keep_slope, falling, inert)
 
     def _above_floor(self, values: np.ndarray, slope: np.ndarray) -> Point:
         """The gradient, turned just enough that the keep rate makes for its floor.

@@ -10,7 +10,7 @@ import pandas as pd
 from jgibbs.runner.settings import Describer
 from jgibbs.simulation import Estimate, Experiment
 from jgibbs.tuning.descent import Run
-from jgibbs.tuning.scoring import CLEAR, SUPERVISED, Judge, Scores
+from jgibbs.tuning.scoring import SUPERVISED, Judge, Scores
 from jgibbs.tuning.space import Point, Settings, Space
 from jgibbs.tuning.starts import RULES
 
@@ -142,7 +142,9 @@ class Tuned:
 
     def _compare(self, rule: str, statistic: str) -> str:
         gap: Estimate = self.scores.gap(TUNED, rule, statistic)
-        if not abs(gap.mean) > CLEAR * gap.se:
+        if not (
+            self.scores.beats(TUNED, rule, statistic) or self.scores.beats(rule, TUNED, statistic)
+        ):
             return "not clearly different from that"
         return f"{abs(gap.mean):.3g} ± {gap.se:.2g} {'lower' if gap.mean < 0 else 'higher'} than"
 

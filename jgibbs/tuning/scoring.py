@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, stdtrit
 
 from jgibbs.errors import UntrustedError
 from jgibbs.methods import Supervised
@@ -50,9 +51,9 @@ class Scores(NamedTuple):
         return Estimate.of(values[self.rules.index(rule)] - values[self.rules.index(against)])
 
     def beats(self, rule: str, other: str, statistic: str) -> bool:
-        """Whether one rule's statistic is below another's by over two standard errors."""
+        """Whether one rule's statistic is clearly below another's, by a paired t-test."""
         mean, se = self.gap(rule, other, statistic)
-        return bool(mean < -CLEAR * se)
+        return bool(mean < stdtrit(self.blocks[statistic].shape[1] - 1, ndtr(-CLEAR)) * se)
 
     def to_frame(self, against: str | None = None) -> pd.DataFrame:
         """`NAME` and `NAME_se` for each rule, or its paired differences from the rule `against`."""
@@ -85,7 +86,8 @@ class Judge:
     seed: int
     dtype: str
 
-    def __call__(self, experiments: Mapping[str, Experiment]) -> Scores:
+    def __call__(self, experiments: Mapping[str, Experiment], *, rough: bool = False) -> Scores:
+        """`rough` stops after the first two blocks, with the same programs."""
         cells = list(experiments.values())
         wanted = select_statistics([*_ALWAYS, *self.goal.needs])
         plan = make_plan(
@@ -95,6 +97,9 @@ class Judge:
             seed=self.seed,
             dtype=self.dtype,
             wanted=wanted,
+        )
+        plan = dataclasses.replace(
+            plan, chunk=min(plan.chunk, plan.blocks), blocks=2 if rough else plan.blocks
         )
         chunks = [range(first, first + plan.chunk) for first in range(0, plan.blocks, plan.chunk)]
         with open_pool(plan, None) as pool:
@@ -111,9 +116,6 @@ class Judge:
         reasons = dict(zip(rules, map(summary.failure, rows, cells), strict=True))
         failures = {rule: reason for rule, reason in reasons.items() if reason}
         return Scores(rules, blocks, failures, int(summary.trials.min()))
-
-    def with_trials(self, trials: int) -> "Judge":
-        return dataclasses.replace(self, trials=trials)
 
     def shortfall(self, scores: Scores, rule: str) -> float:
         """How far a rule's keep rate is from being clearly above the floor."""

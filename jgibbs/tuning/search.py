@@ -35,10 +35,8 @@ from jgibbs.tuning.starts import (
     lowest_threshold,
 )
 
-_PILOT_TRIALS = 32
 _NO_ROW_KEPT = 32.0  # times the median row's log-odds
 _SECOND_START = 2.0  # likewise
-_NEAR_BOUND = 0.25
 _REPAIRS = 4
 
 
@@ -105,11 +103,10 @@ def tune(
 
     descent_seed, *seeds = independent_seeds(check_seed(seed), 3)
     chooser, scorer = (Judge(goal, trials, judge_seed, dtype) for judge_seed in seeds)
-    pilot = chooser.with_trials(_PILOT_TRIALS)
-    first = pilot({START: experiment})
+    first = chooser({START: experiment}, rough=True)
     goal.check_applies(first.blocks)
     first.require(START)
-    scale = _median_log_odds(experiment, pilot) if labels and experiment.m else 1.0
+    scale = _median_log_odds(experiment, chooser) if labels and experiment.m else 1.0
     space = _space(experiment, places, limits, scale)
     if starts is None:
         places += _second_start(experiment, places[0], scale)
@@ -156,7 +153,7 @@ def _median_log_odds(experiment: Experiment, judge: Judge) -> float:
     lowest = lowest_threshold(experiment)
 
     def kept(rise: float) -> float:
-        scores = judge({START: _with_threshold(experiment, lowest + rise)})
+        scores = judge({START: _with_threshold(experiment, lowest + rise)}, rough=True)
         scores.require(START)
         return scores.of(START, "keep_rate").mean
 
@@ -201,8 +198,7 @@ def _choose(
     ends, rivals = [], [(runs[0].path[0], runs[0])]
     for run in runs:
         end = _lift_to_floor(experiment, space, run, judge)
-        # A mean of noisy steps never quite lands on a bound.
-        snapped = np.select([end < low + _NEAR_BOUND, end > high - _NEAR_BOUND], [low, high], end)
+        snapped = np.where(np.isnan(run.resting), end, run.resting)
         ends += [(end, run), (snapped, run)]
         rivals += [(np.where(cutoff, bound, end), run) for bound in (low, high)]
     found = {f"candidate {index + 1}": pair for index, pair in enumerate(ends + rivals)}
