@@ -1,6 +1,7 @@
 from . import estimators as estimators
 from . import plot as plot
 from . import pnu as pnu
+from . import studies as studies
 from . import tables as tables
 from . import theory as theory
 from .core import Data as Data
