@@ -107,7 +107,7 @@ class PNUClassifier(SemiSupervisedClassifier):
             classifier, settings, _ = pnu.select(positive, negative, pool, **shared, **given)
         else:
             settings = {"mix": mix, "nu": Squared().nu} | given
-            classifier = pnu.fit(positive, negative, pool, **shared | settings)
+            classifier = pnu.fit(positive, negative, pool, **{**shared, **settings})
         head, (centres, width) = Squared(settings["nu"]), classifier.basis
         if width is None:
             return head, settings["mix"]

@@ -19,7 +19,7 @@ FILE_NAME = "model.json"
 FORMAT = "jgibbs-classifier"
 VERSION = 1
 
-_LINEAR = {"logistic": Logistic, "softmax": Softmax, "squared": Squared}
+_LINEAR: dict[str, type[Model]] = {"logistic": Logistic, "softmax": Softmax, "squared": Squared}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

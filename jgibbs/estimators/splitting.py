@@ -1,7 +1,6 @@
 """Cross-validation that tests on labeled rows only."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ class LabeledKFold(BaseCrossValidator):
     """
 
     def __init__(self, n_splits: int = 5, *, unlabeled: Any = "auto", random_state: Any = 0):
-        if not isinstance(n_splits, Integral) or n_splits < 2:
+        if not isinstance(n_splits, int | np.integer) or n_splits < 2:
             raise InputError(f"n_splits must be a whole number, at least 2, not {n_splits!r}")
         self.n_splits = n_splits
         self.unlabeled = unlabeled

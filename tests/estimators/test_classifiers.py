@@ -197,7 +197,7 @@ def test_separable_rows_with_no_ridge_are_an_error():
         SelfTrainingClassifier(alpha=72.0),
         SelfTrainingClassifier(alpha=72.0, teacher="average", labeler=jg.SoftLabels(0.5), rounds=1),
         SelfTrainingClassifier(
-            model=jg.Network(module=eqx.nn.MLP(4, 2, 4, 1, key=jax.random.key(0)))
+            model=jg.Network(module=eqx.nn.MLP(4, 2, 4, 1, jnp.tanh, key=jax.random.key(0)))
         ),
         EntropyMinClassifier(alpha=72.0, prior_scale=2.0),
         PNUClassifier(alpha=72.0),
