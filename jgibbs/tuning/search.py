@@ -37,6 +37,7 @@ from jgibbs.tuning.starts import (
 
 _NO_ROW_KEPT = 32.0  # times the median row's log-odds
 _SECOND_START = 2.0  # likewise
+_RUNGS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2.5, math.inf)  # likewise
 _REPAIRS = 4
 
 
@@ -192,7 +193,10 @@ def _second_start(experiment: Experiment, first: Settings, scale: float) -> list
 def _choose(
     experiment: Experiment, space: Space, runs: list[Run], judge: Judge
 ) -> tuple[Point, Run]:
-    """The best hard rule among the runs' ends, unless an extreme or the start is clearly better."""
+    """The best hard rule among the runs' ends, unless the start or a rung is clearly better.
+
+    The rungs are a few thresholds across the range, as the relaxation can hide a shallow minimum.
+    """
     low, high = space.limits
     cutoff = np.array([space.name_at(index) in CUTOFFS for index in range(len(low))])
     ends, rivals = [], [(runs[0].path[0], runs[0])]
@@ -200,7 +204,8 @@ def _choose(
         end = _lift_to_floor(experiment, space, run, judge)
         snapped = np.where(np.isnan(run.resting), end, run.resting)
         ends += [(end, run), (snapped, run)]
-        rivals += [(np.where(cutoff, bound, end), run) for bound in (low, high)]
+        for rise in _RUNGS if cutoff.any() else ():
+            rivals.append((np.where(cutoff, np.minimum(low + rise, high), end), run))
     found = {f"candidate {index + 1}": pair for index, pair in enumerate(ends + rivals)}
     scores = judge({rule: experiment.set(**space.settings(p)) for rule, (p, _) in found.items()})
     ranking, name = judge.ranking(scores, judge.goal.name), judge.goal.name

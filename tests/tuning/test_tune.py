@@ -242,7 +242,7 @@ def gap_to_grid(tuned, name, grid, trials, statistic="risk"):
 def test_logistic_regression_with_nuts_is_as_good_as_a_grid():
     data, sampler = jg.GaussianMixture(mu=0.7, d=2), jg.NUTS(draws=64)
     experiment = jg.Experiment(data, jg.Logistic(), sampler=sampler, n=10, lam=4, alpha=50.0)
-    tuned = jg.tune(experiment, starts=1.0, trials=128)
+    tuned = jg.tune(experiment, starts=1.0, trials=256)
     mean, se = gap_to_grid(tuned, "threshold", np.linspace(0, 7.8, 40), 128)
     assert mean <= 2 * se
 
