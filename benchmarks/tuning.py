@@ -1,7 +1,8 @@
 """Ten per-class thresholds: gradients against Optuna's TPE, both on our simulator.
 
 Run as `python -m benchmarks.tuning`. Each side's answer is scored afterwards, on the same fresh
-data sets. A gradient run's time is the whole of `tune`, its own report included.
+data sets. A gradient run's time is the whole of `tune`, its own report included. The
+column `cold` adds each side's first call, which is nearly all compiling.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from benchmarks.common import timed
 from jgibbs.core.compiling import outermost_jit, precision
 
 CLASSES = 10
-BOUNDS = (-np.log(CLASSES - 1), 2.0)
+BOUNDS = (-np.log(CLASSES - 1), 3.0)
 BUDGETS = (10, 20, 40)  # gradient steps
 
 
@@ -24,11 +25,11 @@ def problem() -> jg.Experiment:
     index = np.arange(CLASSES)
     height, angle = 1 - (2 * index + 1) / CLASSES, index * np.pi * (3 - 5**0.5)
     radius = np.sqrt(1 - height**2)
-    means = 3 * np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])
+    means = 5 * np.column_stack([radius * np.cos(angle), radius * np.sin(angle), height])
     shares = np.geomspace(5, 1, CLASSES)
     data = jg.GaussianMixture(mean=means, class_prior=shares / shares.sum())
     method = jg.PseudoLabel(threshold=np.zeros(CLASSES))
-    return jg.Experiment(data, jg.Softmax(nu=0.1), method, n=40, lam=3)
+    return jg.Experiment(data, jg.Softmax(nu=0.1), method, n=60, lam=2)
 
 
 @outermost_jit
@@ -78,16 +79,14 @@ def main() -> None:
     gaps = jg.difference(result, {}, {"threshold": "TPE"})
     peer = runs["TPE"].cpu
     print(f"First call, CPU s: TPE {compiling['TPE']:.1f}, gradient {compiling['gradient']:.1f}")
-    print(
-        f"{'':20}{'risk':>8}{'minus TPE, paired':>22}{'CPU s':>8}{'of TPE':>8}{'with compiling':>16}"
-    )
+    print(f"{'':20}{'risk':>8}{'minus TPE, paired':>22}{'CPU s':>8}{'of TPE':>8}{'cold':>8}")
     for name in rules:
         risk, gap = result["risk"].sel(threshold=name), gaps.sel(threshold=name)
         line = f"{name:20}{risk:8.4f}{gap['risk']:+13.4f} ± {gap['risk_se']:.4f}"
         if name in runs:
             cpu = runs[name].cpu
             cold = (cpu + compiling[name.split(",")[0]]) / (peer + compiling["TPE"])
-            line += f"{cpu:8.1f}{cpu / peer:8.3f}{cold:16.3f}"
+            line += f"{cpu:8.1f}{cpu / peer:8.3f}{cold:8.3f}"
         print(line)
     for name, run in runs.items():
         print(f"{name:20}{run.value.round(1)}")

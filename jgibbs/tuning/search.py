@@ -211,7 +211,9 @@ def _choose(
     ranking, name = judge.ranking(scores, judge.goal.name), judge.goal.name
     best = ranking[0]
     best_end = next((rule for rule in ranking if rule in scores.rules[: len(ends)]), best)
-    return found[best if scores.beats(best, best_end, name) else best_end]
+    # A run that only slid onto a bound has found nothing to give it the benefit of the doubt.
+    slid = np.isfinite(found[best_end][1].resting[cutoff]).all() and cutoff.any()
+    return found[best if slid or scores.beats(best, best_end, name) else best_end]
 
 
 def _lift_to_floor(experiment: Experiment, space: Space, run: Run, judge: Judge) -> Point:

@@ -79,6 +79,7 @@ def checked_starts(
     spread = _shape_of(experiment, names, per)
     for name in [name for name in names if name != "gate"]:
         shapes = [start[name].shape for start in starts] + [spread] * (name in CUTOFFS)
+        shapes.append(np.shape(experiment.get(name)))
         for start in starts:
             start[name] = np.broadcast_to(start[name], np.broadcast_shapes(*shapes)).copy()
     return starts

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import jgibbs as jg
 from jgibbs.tuning.goal import Goal
 from jgibbs.tuning.space import Knob, Space
+from jgibbs.tuning.starts import checked_starts
 from tests.helpers import assert_agrees
 from tests.tuning.problems import exact, mean_problem
 
@@ -137,6 +138,11 @@ def test_a_start_that_keeps_no_row_has_no_effect():
 def test_bad_input_is_named(settings, arguments, message):
     with pytest.raises(jg.InputError, match=message):
         jg.tune(mean_problem(**settings), **arguments)
+
+
+def test_one_number_starts_every_class_of_a_threshold_for_each():
+    experiment, bounds = mean_problem(threshold=[0.0, 0.0]), {"threshold": (0, 9)}
+    assert checked_starts(experiment, bounds, 1.0, ())[0]["threshold"].tolist() == [1, 1]
 
 
 @given(
