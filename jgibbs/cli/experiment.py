@@ -216,4 +216,5 @@ class ExperimentOptions:
         features = count_features(data)
         outputs: Any = "scalar" if data.classes == 2 else data.classes
         key = jax.random.key(seed)
-        return Network(module=eqx.nn.MLP(features, outputs, self.hidden, 1, jax.nn.tanh, key=key))
+        module = eqx.nn.MLP(features, outputs, self.hidden, 1, jax.nn.tanh, key=key)
+        return Network(module=module, smooth=True)

@@ -17,6 +17,7 @@ Hessian = Float[Array, "parameters parameters"]
 
 # Up to here a matrix-vector product with the rows' outer products beats a matrix product.
 _FEW_FEATURES = 4
+_ROWS_AT_ONCE = 8192
 
 
 class Objective(eqx.Module):
@@ -67,7 +68,7 @@ class Term(eqx.Module):
         if len(x) <= _FEW_FEATURES:
             hessian = ((x[:, None] * x).reshape(len(x) ** 2, -1) @ curvature).reshape(len(x), -1)
         else:
-            hessian = (x * curvature) @ x.T
+            hessian = _weighted_gram(x, curvature)
         penalty_slope, penalty_curvature = autodiff_derivatives(self.model.penalty, w)
         return (
             self.scale * (x @ slope + self.mass * penalty_slope),
@@ -135,3 +136,19 @@ def autodiff_derivatives(
 
     hessian, gradient = jax.jacfwd(gradient_twice, has_aux=True)(w)
     return gradient, hessian
+
+
+def _weighted_gram(x: Float[Array, "features rows"], weight: Float[Array, " rows"]) -> Hessian:
+    """In slices, as XLA's product would map fresh memory for a copy of `x` on every call."""
+    slices = len(weight) // _ROWS_AT_ONCE
+
+    def gram(start: Array | int, size: int) -> Hessian:
+        part, scale = (jax.lax.dynamic_slice_in_dim(a, start, size, -1) for a in (x, weight))
+        return (part * scale) @ part.T
+
+    if slices < 2:
+        return (x * weight) @ x.T
+    rest = gram(slices * _ROWS_AT_ONCE, len(weight) % _ROWS_AT_ONCE)
+    return jax.lax.fori_loop(
+        0, slices, lambda i, h: h + gram(i * _ROWS_AT_ONCE, _ROWS_AT_ONCE), rest
+    )

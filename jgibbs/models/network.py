@@ -16,9 +16,12 @@ class Network(RidgeModel):
     Attributes:
         module: maps one row's features to a two-class score, or to one logit for each class.
             Its floating-point arrays are the weights, and every fit starts from their values.
+        smooth: the module has no kinks, as with tanh and unlike ReLU. Gradients through its
+            minimiser, and Laplace's approximation, need that.
     """
 
     module: eqx.Module = eqx.field(kw_only=True)
+    smooth: bool = eqx.field(default=False, static=True, kw_only=True)  # type: ignore[misc]
 
     many_classes = True
 

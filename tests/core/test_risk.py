@@ -41,13 +41,13 @@ def test_a_row_of_weight_zero_may_have_a_nan_loss(weight):
     assert (value, gradient[0]) == pytest.approx((3 * sum(weight), 1.5 * sum(weight)))
 
 
-@pytest.mark.parametrize("features", [2, 6])
-def test_a_linear_models_fast_derivatives_are_those_of_autodiff(features):
-    risk = jg.Risk.of(jg.Term(jg.Logistic(0.1), random_rows(30, features), 0.7))
+@pytest.mark.parametrize(("rows", "features"), [(30, 2), (30, 6), (20_000, 6)])
+def test_a_linear_models_fast_derivatives_are_those_of_autodiff(rows, features):
+    risk = jg.Risk.of(jg.Term(jg.Logistic(0.1), random_rows(rows, features), 0.7))
     w = jnp.linspace(-1, 2, features)
     fast, slow = jax.jit(lambda w: (risk.derivatives(w), autodiff_derivatives(risk, w)))(w)
     for ours, expected in zip(fast, slow, strict=True):
-        np.testing.assert_allclose(ours, expected, rtol=1e-12)
+        np.testing.assert_allclose(ours, expected, rtol=1e-10)
 
 
 def test_a_minibatch_is_unbiased():

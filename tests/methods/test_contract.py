@@ -14,7 +14,7 @@ from jgibbs.simulation import Labeled, Learner
 pytestmark = pytest.mark.usefixtures("x64")
 
 REAL, PADDED = 12, 5
-MLP = eqx.nn.MLP(2, "scalar", 3, 1, jnp.tanh, key=jax.random.key(0))
+MLP = eqx.nn.MLP(2, "scalar", 3, 1, key=jax.random.key(0))
 NEEDS_ARGUMENTS = {
     jg.Network: jg.Network(module=MLP, nu=0.1),
     jg.GaussianKernel: jg.GaussianKernel(np.array([[1.0, 1.0], [-1.0, -1.0], [0.0, 2.0]])),
