@@ -176,7 +176,7 @@ class Descent:
         space, (low, high) = self.relaxed.space, self.relaxed.space.limits
         open_ended = np.isinf(np.where(end > start, high, low))
         for index in np.flatnonzero(falling & open_ended & (np.abs(end - start) > _FAR)):
-            if (name := space.name_at(index)) != "gate":  # its weights grow to sharpen it
+            if (name := space.name_at(int(index))) != "gate":  # its weights grow to sharpen it
                 way = "grows" if end[index] > start[index] else "shrinks"
                 cause = f"the objective keeps falling as {name} {way}. Give it bounds"
                 raise self._diverged(end, self.steps - 1, cause)
@@ -210,10 +210,10 @@ def _update(
     optimizer: optax.GradientTransformation,
     state: optax.OptState,
     relaxed: Relaxed,
-    point: Array,
+    point: Point,
     where: tuple,
     value: Scalar,
-    gradient: Array,
+    gradient: Point,
 ) -> tuple[optax.Updates, optax.OptState]:
     """Apart from `_slopes`, so that another optimizer does not compile the simulation again."""
     return optax.with_extra_args_support(optimizer).update(

@@ -83,8 +83,8 @@ def choose_labeler(
         if not by_information:
             return scores
         shared = np.zeros_like(scores.blocks["risk"])
-        for row, member in enumerate(members.values()):
-            shared[row] = label_information(member, judge.seed, shared.shape[1], dtype)
+        for row, cell in enumerate(members.values()):
+            shared[row] = label_information(cell, judge.seed, shared.shape[1], dtype)
         return scores._replace(blocks={INFORMATION: shared} | scores.blocks)
 
     seeds = independent_seeds(check_seed(seed), 2)

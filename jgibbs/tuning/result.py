@@ -91,7 +91,7 @@ class Tuned:
         if len(self._point) == 1:
             visited = np.concatenate([run.path for run in self._runs])
             ends = np.clip([visited.min() - 1, visited.max() + 0.5], *space.limits)
-            points = np.linspace(*ends, _PROFILE_POINTS)[:, None]
+            points = np.linspace(ends[0], ends[1], _PROFILE_POINTS)[:, None]
             name = space.names[0]
             index = pd.Index([np.ravel(space.settings(p)[name])[0] for p in points], name=name)
         else:

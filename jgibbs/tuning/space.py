@@ -1,7 +1,7 @@
 """Coordinates for the tuned settings, in which a step of 1 is a large but sensible change."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import equinox as eqx
@@ -11,13 +11,14 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
+from jgibbs.core import Setting
 from jgibbs.core.compiling import precision
 
 Point = Float[np.ndarray, " coordinates"]
 Settings = dict[str, Any]
 Bounds = tuple[float, float]
 
-_WARPS = {
+_WARPS: dict[str, tuple[Callable, Callable]] = {
     "linear": (lambda u: u, lambda v: v),
     "log": (jnp.exp, jnp.log),
     "log1p": (jnp.expm1, jnp.log1p),
@@ -38,9 +39,9 @@ class Knob(eqx.Module):
     like: Any
     bounds: np.ndarray
     warp: str = eqx.field(static=True)
-    origin: np.ndarray = eqx.field(converter=np.asarray)
-    span: np.ndarray = eqx.field(converter=np.asarray)
-    unit: np.ndarray = eqx.field(converter=np.asarray)
+    origin: Setting = eqx.field(converter=np.asarray)
+    span: Setting = eqx.field(converter=np.asarray)
+    unit: Setting = eqx.field(converter=np.asarray)
 
     @staticmethod
     def of(start: Any, metadata: Mapping, bounds: Bounds, unit: float | None = None) -> "Knob":
@@ -64,7 +65,7 @@ class Knob(eqx.Module):
     def size(self) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(_weights(self.like)))
 
-    def values(self, coordinates: Array) -> Array:
+    def values(self, coordinates: Array | Point) -> Array:
         return self.origin + self.span * _WARPS[self.warp][0](self.unit * coordinates)
 
     def coordinates(self, values: Any) -> Array:
@@ -76,7 +77,7 @@ class Knob(eqx.Module):
         parts = [
             values[at : at + x.size].reshape(x.shape) for at, x in zip(edges, leaves, strict=False)
         ]
-        return eqx.combine(structure.unflatten(parts), self.like)
+        return eqx.combine(jax.tree.unflatten(structure, parts), self.like)
 
 
 class Space(eqx.Module):
