@@ -1,0 +1,34 @@
+site_name: jgibbs
+theme: readthedocs
+nav:
+  - index.md
+  - Guides:
+      - sweeps.md
+      - methods.md
+      - samplers.md
+      - tuning.md
+      - pnu.md
+      - classifiers.md
+      - scale.md
+      - extending.md
+  - Reference:
+      - cli.md
+      - tables.md
+      - results.md
+      - theory.md
+      - studies.md
+      - performance.md
+      - architecture.md
+      - api.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
