@@ -19,9 +19,9 @@ from jgibbs.tables.spelling import listing
 
 
 class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
-    """The base of the classifiers, which all take these parameters.
+    """The base of the classifiers, which all take the parameters from `model` to `random_state`.
 
-    Args:
+    Attributes:
         model: any `jgibbs.Model`, in place of the default. It sees the standardised features and
             a last, constant one.
         nu: the ridge ν. With a `model`, by default that model's own.
@@ -34,8 +34,6 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
             None is no marker. "auto" is −1, unless a label is missing, `X_unlabeled` is given, or
             the labels are just −1 and +1.
         random_state: seeds whatever is random, such as a sampler.
-
-    Attributes:
         classes_: the classes, as they were given.
         n_labeled_: the number of labeled rows.
         n_unlabeled_: the number of unlabeled rows.

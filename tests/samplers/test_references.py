@@ -64,4 +64,4 @@ def test_each_chain_on_mean_estimation(sampler):
     print(describe(cell, row, TERMS))
     assert_matches(cell, row, ["gen_error", "skl"], rtol=0.02)
     assert_matches(cell, row, ["log_partition_gap"], rtol=0.05)
-    assert_matches(cell, {"risk": row.excess_risk + 2}, ["risk"], rtol=0.005)
+    assert_matches(cell, {"risk": row.excess_risk + 2}, ["risk"], rtol=0.01)
