@@ -3,6 +3,7 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool
 
 from jgibbs.core import Fit, Objective, Status, Weights, first_failure, status_unless
@@ -75,4 +76,7 @@ def _implicit_jvp(primals: tuple, tangents: tuple) -> tuple[Weights, Weights]:
     if _suits_newton(objective, len(w)):
         return w, -solve(objective.derivatives(w)[1], push)
     _, curvature = jax.linearize(jax.grad(objective), w)
-    return w, -jax.scipy.sparse.linalg.cg(curvature, push, tol=1e-6)[0]
+    # `cg` alone cannot be transposed, as it makes its first guess from the right-hand side.
+    return w, -jax.lax.custom_linear_solve(
+        curvature, push, lambda *system: cg(*system, tol=1e-6)[0], symmetric=True
+    )

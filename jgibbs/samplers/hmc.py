@@ -11,7 +11,7 @@ from jgibbs.core import Scalar, Weights, count
 from jgibbs.core.transforms import select
 from jgibbs.samplers.chain import Chain, Segment, Space
 
-_TARGET_ACCEPTANCE = 0.8
+_TARGET_ACCEPTANCE = 0.7
 _DIVERGENT_ENERGY = 1000.0
 
 
@@ -24,7 +24,7 @@ class _Point(NamedTuple):
 class HMC(Chain):
     """The fast sampler, and the default for a log-concave posterior.
 
-    After whitening, a quarter turn of the Hamiltonian flow gives a nearly independent draw in
+    After whitening, just over a quarter turn of the flow gives a nearly independent draw in
     a few leapfrog steps. Every chain takes the same number, so none waits for another.
 
     Attributes:
@@ -37,8 +37,8 @@ class HMC(Chain):
 
     def advance(self, key: PRNGKeyArray, space: Space, z: Weights, attempt: Array) -> Segment:
         # The energy error grows as parameters × step⁴.
-        leaps = max(2, round(1.45 * len(z) ** 0.25))
-        largest_log_step = math.log(1.1 * math.pi / 2 / leaps)
+        leaps = max(2, round(1.8 * len(z) ** 0.25))
+        largest_log_step = math.log(1.2 * math.pi / 2 / leaps)
         target_acceptance = 1 - (1 - _TARGET_ACCEPTANCE) / (1 + attempt)
 
         def transition(carry: tuple[_Point, Scalar], noise: tuple) -> tuple[tuple, tuple]:
@@ -62,7 +62,7 @@ class HMC(Chain):
         uniforms = jax.random.uniform(uniform_key, (2, length), jnp.float32).astype(z.dtype)
         index = jnp.arange(length, dtype=z.dtype)
         gains = jnp.where(index < self.warmup, 1 / (1 + index / 4), 0)
-        noise = (momenta, 0.7 + 0.6 * uniforms[0], jnp.log(1 - uniforms[1]), gains)
+        noise = (momenta, 0.85 + 0.3 * uniforms[0], jnp.log(1 - uniforms[1]), gains)
 
         start = (
             _Point(z, *jax.value_and_grad(space.energy)(z)),

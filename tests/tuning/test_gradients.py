@@ -117,7 +117,7 @@ def assert_gradients_match(at, found, expected):
 )
 def test_gradients_with_no_chain(settings, at):
     mean = mean_of(logistic().set(**settings))
-    assert_gradients_match(at, slopes(mean, at), differences(mean, at))
+    assert_gradients_match(at, slopes(mean, at, 96), differences(mean, at, 96))
 
 
 @pytest.mark.parametrize(
