@@ -1,6 +1,8 @@
 """The logistic grid, beside a scikit-learn loop and a batched NumPy Newton."""
 
 import argparse
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -26,36 +28,43 @@ class Run(NamedTuple):
     trials: int
 
 
-def run_scikit_learn(trials: int) -> tuple[Run, str]:
-    rng = np.random.default_rng(0)
+Runner = Callable[[int, int], tuple[np.ndarray, np.ndarray]]
+"""From a seed and a number of trials to each cell's mean, and its variance for one trial."""
 
-    def loop(solver: str, trials: int) -> np.ndarray:
-        return np.array([peers.scikit_learn_trial(rng, solver) for _ in range(trials)])
 
+def scikit_learn_loop(solver: str, seed: int, trials: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(seed)
     with threadpool_limits(1):  # its threads add CPU time and save none
-        loop(peers.SOLVERS[0], 1)
-        solver = min(peers.SOLVERS, key=lambda solver: timed(loop, solver, 4).cpu)
-        gaps, _, cpu = timed(loop, solver, trials)
-    return Run(cpu / trials, gaps.mean(axis=0), gaps.var(axis=0, ddof=1), trials), solver
+        gaps = np.array([peers.scikit_learn_trial(rng, solver) for _ in range(trials)])
+    return gaps.mean(axis=0), gaps.var(axis=0, ddof=1)
 
 
-def run_numpy(blocks: int) -> Run:
-    rng, trials = np.random.default_rng(0), blocks * peers.BLOCK
+def numpy_newton(seed: int, trials: int) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(seed)
     with threadpool_limits(1):
-        values, _, cpu = timed(lambda: np.array([peers.numpy_block(rng) for _ in range(blocks)]))
-    return Run(cpu / trials, values.mean(axis=0), peers.BLOCK * values.var(axis=0, ddof=1), trials)
+        values = np.array([peers.numpy_block(rng) for _ in range(trials // peers.BLOCK)])
+    return values.mean(axis=0), peers.BLOCK * values.var(axis=0, ddof=1)
 
 
-def run_jgibbs(trials: int, dtype: str) -> tuple[Run, float]:
-    """The run, and the wall seconds that the first call spends compiling."""
+def sweep(dtype: str, seed: int, trials: int) -> tuple[np.ndarray, np.ndarray]:
+    result = jg.sweep(EXPERIMENT, peers.AXES, trials=trials, seed=seed, dtype=dtype, progress=False)
+    return result["gen_error"].values, trials * result["gen_error_se"].values ** 2
 
-    def sweep(trials: int):
-        return jg.sweep(EXPERIMENT, peers.AXES, trials=trials, dtype=dtype, progress=False)
 
-    compiling = timed(sweep, 32).wall - timed(sweep, 32).wall
-    result, _, cpu = timed(sweep, trials)
-    variance = trials * result["gen_error_se"].values ** 2
-    return Run(cpu / trials, result["gen_error"].values, variance, trials), compiling
+def take_turns(runners: dict[str, tuple[Runner, int]], rounds: int) -> dict[str, Run]:
+    """Each in turn, several times over, so that a drift in the machine's speed hits them all."""
+    turns = [
+        {name: timed(run, seed, trials) for name, (run, trials) in runners.items()}
+        for seed in range(rounds)
+    ]
+    return {
+        name: Run(
+            np.mean([turn[name].cpu for turn in turns]) / trials,
+            *np.mean([turn[name].value for turn in turns], axis=0),
+            rounds * trials,
+        )
+        for name, (_, trials) in runners.items()
+    }
 
 
 def floor_seconds(dtype: str) -> float:
@@ -89,21 +98,27 @@ def compare(ours: Run, peer: Run, name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2048)
-    trials = parser.parse_args().trials
-    loop, solver = run_scikit_learn(trials // 8)
-    newton = run_numpy(trials // 4 // peers.BLOCK)
-    print(f"scikit-learn ({solver}): {1e3 * loop.seconds:.1f} ms of CPU a trial")
-    print(f"NumPy Newton: {1e3 * newton.seconds:.1f} ms")
-    for dtype in ("float64", "float32"):
-        ours, compiling = run_jgibbs(trials, dtype)
-        floor = floor_seconds(dtype)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    scikit_learn_loop(peers.SOLVERS[0], 0, 2)
+    solver = min(peers.SOLVERS, key=lambda solver: timed(scikit_learn_loop, solver, 0, 12).cpu)
+    others = {
+        f"scikit-learn ({solver})": (functools.partial(scikit_learn_loop, solver), 48),
+        "NumPy Newton": (numpy_newton, 128),
+    }
+    ours = {dtype: (functools.partial(sweep, dtype), 1024) for dtype in ("float64", "float32")}
+    compiling = {d: timed(sweep, d, 0, 32).wall - timed(sweep, d, 0, 32).wall for d in ours}
+    runs = take_turns(others | ours, rounds)
+    for name in others:
+        print(f"{name}: {1e3 * runs[name].seconds:.1f} ms of CPU a trial")
+    for dtype in ours:
+        seconds, floor = runs[dtype].seconds, floor_seconds(dtype)
         print(
-            f"jgibbs {dtype}: {1e3 * ours.seconds:.2f} ms, {ours.seconds / floor:.1f} × the floor "
-            f"of {1e3 * floor:.2f} ms; compiling takes {compiling:.1f} s"
+            f"jgibbs {dtype}: {1e3 * seconds:.2f} ms, {seconds / floor:.1f} × the floor "
+            f"of {1e3 * floor:.2f} ms; compiling takes {compiling[dtype]:.1f} s"
         )
-        print(compare(ours, loop, "scikit-learn"))
-        print(compare(ours, newton, "NumPy Newton"))
+        for name in others:
+            print(compare(runs[dtype], runs[name], name))
 
 
 if __name__ == "__main__":

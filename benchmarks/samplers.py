@@ -21,7 +21,6 @@ from jgibbs.simulation.gibbs import draw_posterior, find_mode
 from jgibbs.simulation.lanes import cpu_lanes
 
 N, M, ALPHA, DATA_SETS, DRAWS = 50, 200, 100.0, 256, 300
-WARMUP = 300  # BlackJAX's default is 1,000, which would flatter us
 MU = {2: 2.0, 20: 0.63}
 LEARNER = Learner(jg.Logistic(nu=0), jg.PseudoLabel(), M / N, 2, ALPHA, GaussianPrior(1.0))
 
@@ -47,20 +46,20 @@ def log_density(rows: jax.Array) -> Callable:
     return lambda w: -w @ w / 2 - ALPHA * jax.nn.softplus(-w @ columns).mean()
 
 
-def run_numpyro(key: jax.Array, rows: jax.Array) -> jax.Array:
+def run_numpyro(warmup: int, key: jax.Array, rows: jax.Array) -> jax.Array:
     density = log_density(rows)
     init, transition = hmc(lambda w: -density(w), algo="NUTS")
-    state = init(jnp.zeros(rows.shape[1]), WARMUP, rng_key=key)
-    _, path = jax.lax.scan(lambda s, _: (transition(s), s.z), state, length=WARMUP + DRAWS)
-    return path[WARMUP:]
+    state = init(jnp.zeros(rows.shape[1]), warmup, rng_key=key)
+    _, path = jax.lax.scan(lambda s, _: (transition(s), s.z), state, length=warmup + DRAWS)
+    return path[warmup:]
 
 
-def run_blackjax(key: jax.Array, rows: jax.Array) -> jax.Array:
+def run_blackjax(warmup: int, key: jax.Array, rows: jax.Array) -> jax.Array:
     import blackjax
 
     density, (warmup_key, key) = log_density(rows), jax.random.split(key)
     adaptation = blackjax.window_adaptation(blackjax.nuts, density)
-    (state, tuned), _ = adaptation.run(warmup_key, jnp.zeros(rows.shape[1]), WARMUP)
+    (state, tuned), _ = adaptation.run(warmup_key, jnp.zeros(rows.shape[1]), warmup)
     step = blackjax.nuts(density, **tuned).step
     keys = jax.random.split(key, DRAWS)
     return jax.lax.scan(lambda s, key: (step(key, s)[0], s.position), state, keys)[1]
@@ -88,7 +87,8 @@ def effective_samples(values: np.ndarray) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lanes", type=int, default=16, help="the chains in a peer's vmap")
-    lanes = parser.parse_args().lanes
+    parser.add_argument("--warmup", type=int, default=DRAWS, help="BlackJAX's default is 1,000")
+    options = parser.parse_args()
     sweeps_jit = functools.partial(outermost_jit, one_core=True)
     for d in MU:
         rows = signed_rows(d)
@@ -97,7 +97,7 @@ def main() -> None:
         our_rate = effective_samples(ours) / cpu
         print(f"d = {d}: jgibbs gives {our_rate:,.0f} effective samples a CPU second")
         for name, run in (("NumPyro", run_numpyro), ("BlackJAX", run_blackjax)):
-            draws, _, cpu = draw(run, rows, lanes)
+            draws, _, cpu = draw(functools.partial(run, options.warmup), rows, options.lanes)
             theirs = quantities(draws, rows)
             rate = effective_samples(theirs) / cpu
             gap, se = jg.Estimate.of((ours - theirs).mean(axis=1).T)

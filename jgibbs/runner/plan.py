@@ -21,6 +21,7 @@ from jgibbs.simulation.statistics import Selection
 
 _FREE_PADDING = 1024  # up to this many numbers a trial, padding costs less than compiling
 _CPU_CHUNK_NUMBERS = 2**17  # enough work to hide the cost of a call
+_MOST_CHUNK_NUMBERS = 2**22
 _COPIES = 4  # of a trial's rows, alive at once while it is drawn or fitted
 _SOLVER_VECTORS = 32  # of weights, in the memory of L-BFGS
 _CHAIN_DRAWS = 1024  # held at once, with their random numbers
@@ -193,7 +194,10 @@ def _cpu_chunk(group: Group) -> int:
     rows = sum(group.sizes)
     if group.runs_chains:
         return max(1, min(4, group.cpu_lanes(rows) // BLOCK_SIZE))
-    return min(32, power_of_two(_CPU_CHUNK_NUMBERS // (BLOCK_SIZE * rows * group.features)))
+    numbers = BLOCK_SIZE * rows * group.parameters
+    # The calls for the cells with the fewest rows are short, however large the block is.
+    few = min(4, _MOST_CHUNK_NUMBERS // numbers)
+    return power_of_two(max(few, min(32, _CPU_CHUNK_NUMBERS // numbers)))
 
 
 def _gigabytes(size: int) -> str:
