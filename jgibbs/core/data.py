@@ -9,9 +9,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgibbs.core.model import Model, Scalar, Weights
 from jgibbs.core.part import Part
+from jgibbs.core.transforms import map_in_lanes
 from jgibbs.errors import InputError
 
 BLOCK_SIZE = 16
+_CACHED_ROWS = 2048  # with more, a whole block's random bits overflow a CPU's cache
 
 Sample = tuple[Float[Array, "*trials rows features"], Float[Array, "*trials rows"]]
 
@@ -52,10 +54,13 @@ class Data(Part):
     def draw(self, key: PRNGKeyArray, sizes: Sizes) -> list[Sample]:
         """For each of `sizes`, one sample for each trial of a block."""
         keys = jax.random.split(key, (len(sizes), self.block_size(sizes)))
-        return [
-            jax.vmap(self._checked_sample, (0, None))(trial_keys, rows)
-            for trial_keys, rows in zip(keys, sizes, strict=True)
-        ]
+
+        def draw_each(keys: PRNGKeyArray, rows: int) -> Sample:
+            one_by_one = rows > _CACHED_ROWS and jax.default_backend() == "cpu"
+            lanes = 1 if one_by_one else len(keys)
+            return map_in_lanes(lambda key: self._checked_sample(key, rows), keys, lanes)
+
+        return list(map(draw_each, keys, sizes))
 
     def population_loss(self, model: Model, w: Weights) -> Scalar | None:
         """E model.loss(w, X, Y), if it is known. Otherwise the block's other rows estimate it."""

@@ -21,7 +21,7 @@ from jgibbs.runner import storage
 from jgibbs.runner.checkpoints import Checkpoints, pieces_in, refuse_other_settings
 from jgibbs.runner.executors import Pool, hardware_of, open_pool
 from jgibbs.runner.folder import locked, refuse_to_overwrite
-from jgibbs.runner.grid import Axes, build_grid
+from jgibbs.runner.grid import Axes, Grid, build_grid
 from jgibbs.runner.plan import Plan, check_result_size, make_plan
 from jgibbs.runner.result import build_result
 from jgibbs.runner.settings import Describer, rebuild
@@ -82,7 +82,7 @@ def sweep(
         raise InputError(f"rtol must be above 0, not {rtol}")
     grid = build_grid(experiment, {} if axes is None else axes)
     cells = grid.experiments
-    twins = [cell.set(method=Supervised(), lam=0, eta=None) for cell in cells if baseline]
+    twins = [_supervised_twin(cell, grid) for cell in cells if baseline]
     plan = make_plan(
         cells + twins, hardware_of(client), trials=trials, seed=seed, dtype=dtype, wanted=wanted
     )
@@ -154,6 +154,12 @@ def replay(result: xr.Dataset, **parts: Any) -> xr.Dataset:
     options = {name: settings[name] for name in ("seed", "dtype", "statistics", "baseline")}
     experiment = rebuild(settings["experiment"], "experiment", parts)
     return sweep(experiment, axes, trials=int(result["trials"].min()), **options)
+
+
+def _supervised_twin(cell: Experiment, grid: Grid) -> Experiment:
+    if cell.method.splits and 0 in grid.axes.get("lam", {}):
+        return cell.set(lam=0)  # a cell that the grid has anyway, so it needs no other program
+    return cell.set(method=Supervised(), lam=0, eta=None)
 
 
 def _check_folder(folder: Path, identity: dict, overwrite: bool, blocks: int, most: int) -> int:
