@@ -3,8 +3,6 @@
 Each command imports what it needs when it runs, so that `--help` does not wait for JAX.
 """
 
-import atexit
-import gc
 import sys
 import warnings
 from typing import Any, NoReturn
@@ -30,9 +28,6 @@ for command in (
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Run a command, and turn what went wrong into a message and an exit status."""
     status, untrusted = 0, []
-    # Importing and tracing make millions of lasting objects, which are not worth sweeping.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
 
     def show_warning(message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
         untrusted.append(issubclass(category, UntrustedWarning))
