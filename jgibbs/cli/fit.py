@@ -14,7 +14,7 @@ from jgibbs.errors import InputError
 if TYPE_CHECKING:
     from jgibbs.estimators import SemiSupervisedClassifier
     from jgibbs.estimators.labels import Labels
-    from jgibbs.tables import Table
+    from jgibbs.tables import LabeledTable
 
 VERDICT = "verdict.json"
 MOST_CLASSES = 100
@@ -104,7 +104,7 @@ def fit(
 
     from jgibbs.core.compiling import check_seed
     from jgibbs.estimators.saving import FILE_NAME, SavedModel
-    from jgibbs.runner.folder import atomic
+    from jgibbs.files import atomic
 
     output.use_compilation_cache()
     labels = _labels(table, guess=unlabeled is None)
@@ -122,7 +122,7 @@ def fit(
             partial.write_text(json.dumps(verdict, indent=2) + "\n")
 
 
-def _labels(table: "Table", guess: bool) -> "Labels":
+def _labels(table: "LabeledTable", guess: bool) -> "Labels":
     import numpy as np
 
     from jgibbs.estimators.labels import Labels, guess_marker
@@ -154,7 +154,7 @@ def _labels(table: "Table", guess: bool) -> "Labels":
 
 
 def _judge(
-    estimator: "SemiSupervisedClassifier", table: "Table", labels: "Labels", seed: int
+    estimator: "SemiSupervisedClassifier", table: "LabeledTable", labels: "Labels", seed: int
 ) -> dict[str, Any]:
     from jgibbs.estimators.gain import estimate_gain, why_no_verdict
 

@@ -34,7 +34,7 @@ def output_folder(
     out: Path | None, command: str, files: Iterable[str], overwrite: bool
 ) -> Iterator[Path]:
     """A locked folder, in which the command may write `files`. Enter it before the work starts."""
-    from jgibbs.runner.folder import locked, refuse_to_overwrite
+    from jgibbs.files import locked, refuse_to_overwrite
 
     folder, files = folder_or_new(out, command), list(files)
     with locked(folder):
@@ -45,7 +45,7 @@ def output_folder(
 
 
 def save_figure(figure: Any, path: Path) -> None:
-    from jgibbs.runner.folder import atomic
+    from jgibbs.files import atomic
 
     with atomic(path) as partial:
         figure.savefig(partial)

@@ -51,7 +51,7 @@ def tune(
     Each setting starts from its own option, such as --eta 2. The tuned hard rule is then scored on --trials fresh data sets.
     """  # noqa: E501
     from jgibbs import plot, tuning
-    from jgibbs.runner.folder import atomic
+    from jgibbs.files import atomic
 
     output.use_compilation_cache()
     starts, limits = _numbers("start", start), _numbers("bounds", bounds)

@@ -11,8 +11,8 @@ import numpy as np
 from jgibbs.core import Model
 from jgibbs.errors import InputError
 from jgibbs.estimators.predictor import Predictor, Scaling
+from jgibbs.files import atomic
 from jgibbs.models import GaussianKernel, Logistic, Softmax, Squared
-from jgibbs.runner.folder import atomic
 from jgibbs.tables import FeatureEncoding
 
 FILE_NAME = "model.json"

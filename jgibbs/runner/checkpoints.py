@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jgibbs.errors import InputError
-from jgibbs.runner.folder import atomic
+from jgibbs.files import atomic
 from jgibbs.runner.settings import differences
 from jgibbs.runner.worker import Values, concatenate
 

@@ -1,17 +1,16 @@
 """Which cells share data and programs, how wide the batches are, and whether it all fits."""
 
 import dataclasses
-import json
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 
 from jgibbs.core import BLOCK_SIZE, Data, Model, Sizes
 from jgibbs.errors import InputError
 from jgibbs.runner.hardware import Hardware, host_memory
-from jgibbs.runner.settings import Describer
 from jgibbs.samplers.chain import DRAWS_FOR_STATISTICS
 from jgibbs.simulation import Experiment, Learner
 from jgibbs.simulation.cell import Cell
@@ -25,6 +24,7 @@ _MOST_CHUNK_NUMBERS = 2**22
 _COPIES = 4  # of a trial's rows, alive at once while it is drawn or fitted
 _SOLVER_VECTORS = 32  # of weights, in the memory of L-BFGS
 _CHAIN_DRAWS = 1024  # held at once, with their random numbers
+_SMALL_ARRAY = 1024
 _RESULT_BYTES = 600  # for each cell and block, with the copies made on the way to a Dataset
 
 
@@ -104,14 +104,13 @@ def make_plan(
     dtype: str,
     wanted: Selection,
 ) -> Plan:
-    describe = Describer()
-    rows: dict[str, int] = {}
-    members: dict[str, dict[int, Experiment]] = {}
+    rows: dict[Hashable, int] = {}
+    members: dict[Hashable, dict[int, Experiment]] = {}
     row_of = []
     for experiment in experiments:
-        described = describe(experiment)
-        row = rows.setdefault(json.dumps(described), len(rows))
-        shared = json.dumps([described[name] for name in ("data", "model", "n")])
+        # A tree's hash leaves out its static fields, so those that are often swept go in again.
+        row = rows.setdefault(_key((experiment, experiment.n, experiment.lam)), len(rows))
+        shared = _key((experiment.data, experiment.model, experiment.n))
         members.setdefault(shared, {})[row] = experiment
         row_of.append(row)
     groups = [_group(group) for group in members.values()]
@@ -147,6 +146,18 @@ def check_result_size(rows: int, blocks: int) -> None:
             f"{rows:,} cells of {blocks:,} blocks need about {_gigabytes(needed)} for their block "
             f"values, and only {_gigabytes(free)} is free. Lower trials, or the number of cells"
         )
+
+
+def _key(tree: Any) -> Hashable:
+    """Equal only for trees that compute the same. Large arrays and functions go by identity."""
+
+    def key(leaf: Any) -> Hashable:
+        if not eqx.is_array(leaf):
+            return leaf
+        return id(leaf) if leaf.size > _SMALL_ARRAY else (leaf.shape, leaf.dtype, leaf.tobytes())
+
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, *map(key, leaves)
 
 
 def _group(experiments: dict[int, Experiment]) -> Group:

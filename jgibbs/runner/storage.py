@@ -9,7 +9,7 @@ import xarray as xr
 
 from jgibbs import __version__
 from jgibbs.errors import InputError
-from jgibbs.runner.folder import atomic
+from jgibbs.files import atomic
 from jgibbs.runner.result import to_frame
 from jgibbs.tables import write_csv
 

@@ -16,15 +16,15 @@ from tqdm.auto import tqdm
 from jgibbs.core import Part
 from jgibbs.core.compiling import check_dtype, check_seed
 from jgibbs.errors import InputError, UntrustedError, UntrustedWarning
+from jgibbs.files import locked, refuse_to_overwrite
 from jgibbs.methods import Supervised
 from jgibbs.runner import storage
 from jgibbs.runner.checkpoints import Checkpoints, pieces_in, refuse_other_settings
 from jgibbs.runner.executors import Pool, hardware_of, open_pool
-from jgibbs.runner.folder import locked, refuse_to_overwrite
 from jgibbs.runner.grid import Axes, Grid, build_grid
 from jgibbs.runner.plan import Plan, check_result_size, make_plan
 from jgibbs.runner.result import build_result
-from jgibbs.runner.settings import Describer, rebuild
+from jgibbs.runner.settings import describe, rebuild
 from jgibbs.runner.summary import Summary, summarise
 from jgibbs.simulation import STATISTICS, Estimate, Experiment
 from jgibbs.simulation.statistics import select_statistics
@@ -87,7 +87,6 @@ def sweep(
         cells + twins, hardware_of(client), trials=trials, seed=seed, dtype=dtype, wanted=wanted
     )
     rows, twin_rows = plan.row_of[: len(cells)], plan.row_of[len(cells) :]
-    describe = Describer()
     identity = {
         "experiment": describe(experiment),
         "axes": {name: describe(list(axis.values())) for name, axis in grid.axes.items()},

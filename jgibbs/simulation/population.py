@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from jgibbs.core import Data, Model, Objective, Rows, Scalar, Status, Term, Weights
 from jgibbs.optimize import minimise
+from jgibbs.simulation.lanes import count_features
 
 
 class Optimum(NamedTuple):
@@ -39,9 +40,7 @@ class PopulationRisk(Objective):
 
 def population_optimum(data: Data, model: Model) -> Optimum | None:
     """The best weights, if the population risk is known and has a single minimum."""
-    key = jax.random.key(0)
-    features = eqx.filter_eval_shape(data.sample, key, 1)[0].shape[-1]
-    start = jnp.asarray(model.init(key, features, data.classes), float)
+    start = jnp.asarray(model.init(jax.random.key(0), count_features(data), data.classes), float)
     risk = PopulationRisk(data, model)
     if not (model.convex and risk.is_known(start)):
         return None

@@ -2,7 +2,7 @@
 
 from jgibbs.tables.bundled import BUNDLED_NAMES, is_bundled
 from jgibbs.tables.features import MAX_CATEGORIES, FeatureEncoding
-from jgibbs.tables.reading import FeatureTable, Table, read_features, read_table
+from jgibbs.tables.reading import FeatureTable, LabeledTable, read_features, read_table
 from jgibbs.tables.writing import write_csv
 
 __all__ = [
@@ -10,7 +10,7 @@ __all__ = [
     "MAX_CATEGORIES",
     "FeatureEncoding",
     "FeatureTable",
-    "Table",
+    "LabeledTable",
     "is_bundled",
     "read_features",
     "read_table",

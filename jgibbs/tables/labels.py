@@ -22,13 +22,13 @@ SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!)"
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelColumn:
     classes: tuple[str, ...]
     class_index: np.ndarray
     summary: str
 
 
-def read_labels(column: Column, unlabeled: str | None) -> Labels:
+def read_label_column(column: Column, unlabeled: str | None) -> LabelColumn:
     counts, codes = column.distinct()
     markers = _unlabeled_markers(counts, unlabeled)
     for code, text in enumerate(counts):
@@ -38,7 +38,7 @@ def read_labels(column: Column, unlabeled: str | None) -> Labels:
     positions = {text: i for i, group in enumerate(groups) for text in group}
     class_index = np.array([positions.get(text, -1) for text in counts])[codes]
     classes = tuple(group[0] for group in groups)
-    return Labels(classes, class_index, _summarize(column.name, counts, groups, markers))
+    return LabelColumn(classes, class_index, _summarize(column.name, counts, groups, markers))
 
 
 def _unlabeled_markers(counts: Mapping[str, int], unlabeled: str | None) -> set[str]:

@@ -19,7 +19,7 @@ from jgibbs.tables.features import (
     learn_column,
 )
 from jgibbs.tables.formats import FileOptions, open_sheet
-from jgibbs.tables.labels import read_labels
+from jgibbs.tables.labels import read_label_column
 from jgibbs.tables.layout import Required
 from jgibbs.tables.selection import select_columns
 from jgibbs.tables.sheet import Sheet, sheet_from_arrow
@@ -46,7 +46,7 @@ class FeatureTable:
 
 
 @dataclass(frozen=True, eq=False)
-class Table(FeatureTable):
+class LabeledTable(FeatureTable):
     """A table with a label column.
 
     Attributes:
@@ -79,7 +79,7 @@ def read_table(
     decimal: str = ".",
     encoding: str = "utf-8",
     skip_rows: int = 0,
-) -> Table:
+) -> LabeledTable:
     """Read a CSV, TSV, xlsx or Parquet file, or a bundled set such as "breast-cancer".
 
     Args:
@@ -111,8 +111,8 @@ def read_table(
         if not encoded:
             reasons = f" Left out: {listing(left_out)}." if left_out else ""
             raise InputError(f"no column besides the label can be a feature.{reasons}")
-        labels = read_labels(label_column, unlabeled)
-        return Table(
+        labels = read_label_column(label_column, unlabeled)
+        return LabeledTable(
             rows=sheet.to_frame(),
             row_numbers=sheet.row_numbers,
             features=feature_matrix(encoded),

@@ -2,13 +2,11 @@
 
 import csv
 import re
-from contextlib import suppress
 from pathlib import Path
-from uuid import uuid4
 
 import pandas as pd
 
-from jgibbs.errors import InputError
+from jgibbs.files import atomic
 from jgibbs.tables.spelling import number_pattern
 
 NUMBER = re.compile(number_pattern(".,"))
@@ -20,22 +18,13 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
 
     Text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    path = Path(path)
-    partial = path.parent / f".{uuid4().hex}.partial"
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(map(_defuse, frame.columns))
-            for start in range(0, len(frame), ROWS_PER_CHUNK):
-                chunk = frame.iloc[start : start + ROWS_PER_CHUNK]
-                cells = chunk.astype(object).where(chunk.notna(), "").to_numpy().tolist()
-                writer.writerows(map(_defuse, row) for row in cells)
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+    with atomic(Path(path)) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_defuse, frame.columns))
+        for start in range(0, len(frame), ROWS_PER_CHUNK):
+            chunk = frame.iloc[start : start + ROWS_PER_CHUNK]
+            cells = chunk.astype(object).where(chunk.notna(), "").to_numpy().tolist()
+            writer.writerows(map(_defuse, row) for row in cells)
 
 
 def _defuse(cell: object) -> object:

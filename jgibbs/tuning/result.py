@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jgibbs.runner.settings import Describer
+from jgibbs.runner.settings import describe
 from jgibbs.simulation import Estimate, Experiment
 from jgibbs.tuning.descent import Run
 from jgibbs.tuning.scoring import SUPERVISED, Judge, Scores
@@ -109,10 +109,9 @@ class Tuned:
         def plain(frame: pd.DataFrame) -> dict:
             return frame.astype(object).where(np.isfinite(frame), None).to_dict("index")
 
-        describe, floor = Describer(), self._judge.goal.floor
         return {name: describe(value) for name, value in self.settings.items()} | {
             "objective": self.objective,
-            "min_keep_rate": describe(floor),
+            "min_keep_rate": describe(self._judge.goal.floor),
             "verdict": self.verdict,
             "best_extreme": self.best_extreme,
             "trials": self.scores.trials,

@@ -103,3 +103,10 @@ def test_a_blocks_control_coefficients_come_from_the_other_blocks(seed):
     fitted = np.linalg.lstsq(np.c_[np.ones(39), controls[1:]], values[1:])[0]
     expected = values[0] - controls[0] @ fitted[1:]
     assert subtract_controls(values[None], controls)[0, 0] == pytest.approx(expected)
+
+
+def test_gates_that_differ_only_in_what_they_capture_are_different_cells():
+    gates = {f"T = {t}": lambda x, log_odds, t=t: log_odds.max() - t for t in (0.5, 2)}
+    by_gate = jg.sweep(MEAN.set(threshold=None), {"gate": gates}, trials=32)
+    by_threshold = jg.sweep(MEAN, {"threshold": [0.5, 2]}, trials=32)
+    np.testing.assert_allclose(by_gate["keep_rate"], by_threshold["keep_rate"])

@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 
 import jgibbs as jg
+from jgibbs.files import locked
 from jgibbs.runner.checkpoints import Checkpoints, pieces_in
-from jgibbs.runner.folder import locked
 from jgibbs.runner.worker import Worker
 from tests.experiments import MEAN
 

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jgibbs.errors import InputError
 from jgibbs.tables import read_table, write_csv
 
 
@@ -46,5 +45,5 @@ def test_a_failed_write_leaves_the_old_file(save):
 
 
 def test_an_unwritable_path_is_named(tmp_path):
-    with pytest.raises(InputError, match="t.csv cannot be written"):
+    with pytest.raises(OSError, match="t.csv cannot be written"):
         write_csv(pd.DataFrame({"x": [1]}), tmp_path / "absent" / "t.csv")

@@ -1,4 +1,4 @@
-"""Output folders: one run at a time, whole files only, and nothing overwritten unasked."""
+"""Output files: one run to a folder, whole files only, and nothing overwritten unasked."""
 
 import contextlib
 import os
@@ -41,5 +41,7 @@ def atomic(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, f"{path} cannot be written: {error.strerror or error}") from None
     finally:
         partial.unlink(missing_ok=True)

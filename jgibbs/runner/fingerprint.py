@@ -1,0 +1,86 @@
+"""Digests of what a result does not store, so that a run is not resumed after it has changed."""
+
+import dis
+import functools
+import hashlib
+import sys
+import types
+from collections.abc import Iterator
+from numbers import Number
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+_LIBRARIES = {"jgibbs", "equinox", "jax", "numpy", "numpyro", "optax", *sys.stdlib_module_names}
+
+
+def array_digest(array: Any) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+def code_digest(owner: Any) -> str | None:
+    """Of a user's class or callable, and of the values that it reads. A library's has none."""
+    contents = _contents(owner, {})
+    if isinstance(contents, str):
+        return None
+    return hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
+
+
+def _contents(value: Any, seen: dict[int, Any]) -> Any:
+    """Plain values that are the same in every process. What a library defines is just its name."""
+    if eqx.is_array(value):
+        return value.shape, array_digest(value)
+    if value is None or isinstance(value, str | bytes | Number):
+        return value
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    if id(value) in seen:  # a function that calls itself
+        return "again"
+    seen = seen | {id(value): value}
+    if isinstance(value, list | tuple):
+        return [_contents(item, seen) for item in value]
+    inner = _inside(value)
+    if inner is None:
+        return getattr(value, "__name__", type(value).__name__)
+    return _contents(inner, seen)
+
+
+def _inside(value: Any) -> list | None:
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, types.CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, eqx.Module | types.SimpleNamespace):
+        return [type(value), vars(value)]
+    if isinstance(value, types.ModuleType) or _is_library(value):
+        return None
+    if hasattr(value, "__wrapped__"):  # by jax.jit, staticmethod or the like
+        return [value.__wrapped__]
+    if isinstance(value, types.FunctionType):
+        read = {name: value.__globals__.get(name) for name in _global_names(value.__code__)}
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, captured, read]
+    if isinstance(value, type):
+        members = vars(value).items()
+        return [value.__bases__, {k: v for k, v in members if k[:2] != "__" or k == "__call__"}]
+    return [type(value), getattr(value, "__dict__", None)]
+
+
+def _is_library(value: Any) -> bool:
+    module = getattr(value, "__module__", None) or type(value).__module__
+    return module.split(".")[0] in _LIBRARIES
+
+
+def _global_names(code: types.CodeType) -> Iterator[str]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "LOAD_GLOBAL":
+            yield instruction.argval
+        elif isinstance(instruction.argval, types.CodeType):
+            yield from _global_names(instruction.argval)
