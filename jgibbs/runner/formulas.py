@@ -113,8 +113,13 @@ def _mean_estimation(
 ) -> dict[str, float]:
     d, norm = _geometry(data)
     n, m, threshold, abstain = labeling
-    numbers = np.array([n, m, data.sigma, d, threshold, experiment.alpha, norm], np.float64)
-    return _finite(_exact(numbers, abstain if threshold > 0 else "drop"))
+    numbers = map(float, (n, m, data.sigma, d, threshold, experiment.alpha, norm))
+    return _exact_values(tuple(numbers), abstain if threshold > 0 else "drop")
+
+
+@functools.lru_cache(1024)  # cells share their baselines
+def _exact_values(numbers: tuple[float, ...], abstain: str) -> dict[str, float]:
+    return _finite(_exact(np.array(numbers), abstain))
 
 
 def _two_stage(

@@ -1,6 +1,7 @@
 """From a sweep's axes to the experiment in each cell."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping
@@ -49,18 +50,22 @@ def build_grid(experiment: Experiment, axes: Axes) -> Grid:
     if cells > MAX_CELLS:
         raise InputError(f"the grid has {cells:,} cells, and the limit is {MAX_CELLS:,}")
 
-    experiments, used = [], set()
-    for values in itertools.product(*(axis.values() for axis in labeled.values())):
-        settings = dict(zip(labeled, values, strict=True))
+    @functools.cache
+    def with_own(*labels: tuple[str, Any]) -> Experiment:
+        return experiment.set(**{name: labeled[name][label] for name, label in labels})
+
+    experiments, used = [], labeled.keys() & _OWN_FIELDS
+    for labels in itertools.product(*labeled.values()):
+        place = list(zip(labeled, labels, strict=True))
         # Parts go in first, since they decide which other settings there are.
-        own = {name: settings.pop(name) for name in labeled if name in _OWN_FIELDS}
-        cell = experiment.set(**own)
+        cell = with_own(*(pair for pair in place if pair[0] in _OWN_FIELDS))
+        settings = {name: labeled[name][label] for name, label in place if name not in _OWN_FIELDS}
         if "labeler" in settings and cell.has("labeler"):
             cell = cell.set(labeler=settings.pop("labeler"))
             used.add("labeler")
         # On a method axis, a threshold applies to the methods that have one.
         rest = {name: value for name, value in settings.items() if cell.has(name)}
-        used |= own.keys() | rest.keys()
+        used |= rest.keys()
         experiments.append(cell.set(**rest) if rest else cell)
     for name in labeled.keys() - used:
         experiments[0].get(name)  # raises, with the nearest name
