@@ -57,7 +57,7 @@ def sum_classes(values: Float[Array, "classes rows"]) -> Float[Array, " rows"]:
 def log_odds(scores: Float[Array, "*classes rows"]) -> Float[Array, "classes rows"]:
     """Each class against all the others, from a two-class score or from K logits."""
     if scores.ndim == 1:
-        return jnp.stack([-scores, scores])
+        return class_labels(2)[:, None] * scores
     # log(1 − p) loses the likeliest class to rounding, so its rivals are summed on their own.
     log_p = jax.nn.log_softmax(scores, axis=0)
     likeliest = jax.nn.one_hot(scores.argmax(axis=0), len(scores), axis=0, dtype=bool)

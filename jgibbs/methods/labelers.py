@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jgibbs.core import Part, Scalar, Setting, choice, count, one_hot, setting
+from jgibbs.core import Part, Scalar, Setting, choice, class_labels, count, one_hot, setting
 from jgibbs.core.transforms import refuse_gradient, select
 
 PerClass = Float[Array, "classes rows"]
@@ -53,7 +53,7 @@ class Votes:
         """One-hot at each row's largest value. Relaxed, it is a softmax at temperature τ."""
         if len(values) == 2:
             positive = self.step((values[1] - values[0]) / 2)
-            return jnp.stack([1 - positive, positive])
+            return jnp.where(class_labels(2)[:, None] > 0, positive, 1 - positive)
         if self.softness is None:
             index = refuse_gradient(values, HARD_DECISION).argmax(axis=0)
             return jax.nn.one_hot(index, len(values), axis=0, dtype=values.dtype)

@@ -1,5 +1,6 @@
 """Damped Newton's method, for objectives whose Hessian is affordable."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from jgibbs.core import Hessian, Objective, Scalar, Weights
 from jgibbs.core.transforms import select
 
 MAX_EVALUATIONS = 200
+_FEW_PARAMETERS = 3  # up to here, calling LAPACK costs more than the arithmetic
 
 
 class _State(NamedTuple):
@@ -61,7 +63,19 @@ def solve(hessian: Hessian, vector: Weights) -> Weights:
     """H⁻¹v for a positive semi-definite H. A little jitter gets past collinear features."""
     info = jnp.finfo(vector.dtype)
     jitter = 4 * len(vector) * info.eps * jnp.diag(hessian) + info.tiny**0.75
+    if len(vector) <= _FEW_PARAMETERS:
+        return _eliminate(hessian + jnp.diag(jitter), vector)
     return cho_solve((jnp.linalg.cholesky(hessian + jnp.diag(jitter)), True), vector)
+
+
+def _eliminate(matrix: Hessian, vector: Weights) -> Weights:
+    """Gaussian elimination written out. Like Cholesky's, it gives NaN unless H is positive."""
+    pivot = jnp.where(matrix[0, 0] > 0, matrix[0, 0], jnp.nan)
+    row, column, first = matrix[0, 1:] / pivot, matrix[1:, 0], vector[:1] / pivot
+    if len(vector) == 1:
+        return first
+    rest = _eliminate(matrix[1:, 1:] - jnp.outer(column, row), vector[1:] - column * first)
+    return jnp.append(first - functools.reduce(jnp.add, list(row * rest)), rest)
 
 
 def _solve_downhill(hessian: Hessian, gradient: Weights) -> Weights:

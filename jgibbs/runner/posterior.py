@@ -66,7 +66,7 @@ def _sample(experiment: Experiment, numbers: Int[Array, " 3"], chains: int, draw
     data, cell = experiment.data, to_working_precision(Cell.of(experiment))
     block_key = jax.random.fold_in(jax.random.key(seed), block_index)
     block = draw_block(block_key, data, experiment.model, experiment.sizes, lanes=1)
-    labeled, rest = trial_inputs(cell, data, block, index)
+    labeled, rest = trial_inputs(cell, data, block, index, experiment.sizes.unlabeled)
     learner, key = cell.learner, jax.random.fold_in(block.key, index + 1)
     trained = learner.train(key, learner.trial(labeled, **rest), labeled.start)
     target = learner.target(trained.risk)

@@ -15,7 +15,7 @@ from jgibbs.core.compiling import outermost_jit, precision
 from jgibbs.core.transforms import map_in_lanes
 from jgibbs.errors import InputError
 from jgibbs.runner.plan import Group, Plan
-from jgibbs.simulation.block import Block, draw_block
+from jgibbs.simulation.block import Block, draw_block, pick_block
 from jgibbs.simulation.cell import BlockValues, Cell, evaluate_cell
 from jgibbs.simulation.population import Optimum, control_variates, population_optimum
 from jgibbs.simulation.statistics import Selection
@@ -155,13 +155,13 @@ def _evaluate(
     arrays, static = eqx.partition(cells, eqx.is_array)
 
     def one_cell(arrays: Cell) -> BlockValues:
-        def one_block(block: Block) -> BlockValues:
-            cell = eqx.combine(arrays, static)
+        def one_block(number: Array) -> BlockValues:
+            cell, block = eqx.combine(arrays, static), pick_block(blocks, number)
             return evaluate_cell(
                 cell, data, optimum, block, width=width, lanes=lanes, wanted=wanted
             )
 
-        return map_in_lanes(one_block, blocks, lanes // BLOCK_SIZE)
+        return map_in_lanes(one_block, jnp.arange(len(blocks.status)), lanes // BLOCK_SIZE)
 
     values = map_in_lanes(one_cell, arrays, len(cells.pool))
     return values._replace(status=values.status.astype(jnp.int8))

@@ -11,14 +11,31 @@ from jgibbs.core.transforms import map_in_lanes
 from jgibbs.simulation.learner import Labeled
 
 
+class Unlabeled(NamedTuple):
+    """Each trial's unlabeled rows, and their hidden labels. A block's trials start at `first`."""
+
+    x: Float[Array, "trials features rows"]
+    y: Float[Array, "trials rows"]
+    first: Int[Array, ""]
+
+    def of_trial(self, index: Array | int, width: int) -> tuple[Array, Array]:
+        """Its first `width` rows."""
+
+        def take(values: Array) -> Array:
+            start = (self.first + index, *[0] * (values.ndim - 1))
+            sizes = (1, *values.shape[1:-1], max(1, width))
+            return jax.lax.dynamic_slice(values, jnp.asarray(start, jnp.int32), sizes)[0]
+
+        return take(self.x), take(self.y)
+
+
 class Block(NamedTuple):
     """The rows and supervised fits that a sweep's cells share. The first axis is the trial."""
 
     key: PRNGKeyArray
     labeled: Labeled
     other: Labeled | None
-    unlabeled_x: Float[Array, "trials features rows"]
-    hidden_y: Float[Array, "trials rows"]
+    unlabeled: Unlabeled
     status: Int[Array, " trials"]
 
 
@@ -42,7 +59,14 @@ def draw_block(key: PRNGKeyArray, data: Data, model: Model, sizes: Sizes, lanes:
         training_key,
         fit(labeled_key, labeled),
         fit(other_key, other) if sizes.other else None,
-        x.swapaxes(1, 2),
-        y,
+        Unlabeled(x.swapaxes(1, 2), y, jnp.int32(0)),
         status_unless(finite & known, Status.DATA_NOT_FINITE),
     )
+
+
+def pick_block(blocks: Block, number: Array) -> Block:
+    """One of several stacked blocks. Its unlabeled rows stay where they are, as a copy is slow."""
+    x, y, _ = blocks.unlabeled
+    unlabeled = Unlabeled(jax.lax.collapse(x, 0, 2), jax.lax.collapse(y, 0, 2), number * x.shape[1])
+    block = jax.tree.map(lambda leaf: leaf[number], blocks._replace(unlabeled=None))  # type: ignore[arg-type]
+    return block._replace(unlabeled=unlabeled)

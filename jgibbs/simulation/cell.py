@@ -76,17 +76,16 @@ def evaluate_cell(
     """`width` is the static number of unlabeled rows, and `lanes` the trials to vectorise."""
     trials = len(block.status)
     lanes = largest_divisor(trials, lanes)
-    block = block._replace(
-        unlabeled_x=block.unlabeled_x[..., : max(1, width)],
-        hidden_y=block.hidden_y[:, : max(1, width)],
-    )
 
     def train_group(hint: Weights, index: Int[Array, " lanes"]) -> tuple[Weights, Measures]:
         def one(index: Array) -> tuple[Weights, Measures]:
-            return _measure_trial(cell, data, block, index, hint, wanted)
+            return _measure_trial(cell, data, block, index, width, hint, wanted)
 
         hints, measures = map_in_lanes(one, index, lanes)
-        return jax.lax.stop_gradient(hints.mean(axis=0)), measures
+        running_mean = hint + (hints.sum(axis=0) - lanes * hint) / (index[-1] + 1).astype(
+            hint.dtype
+        )
+        return jax.lax.stop_gradient(running_mean), measures
 
     no_hint = jnp.zeros_like(block.labeled.start[0])
     _, groups = jax.lax.scan(train_group, no_hint, jnp.arange(trials).reshape(-1, lanes))
@@ -96,11 +95,12 @@ def evaluate_cell(
     return BlockValues(chosen, measures["status"], measures["diagnostics"])
 
 
-def trial_inputs(cell: Cell, data: Data, block: Block, index: Array | int) -> tuple[Any, dict]:
+def trial_inputs(
+    cell: Cell, data: Data, block: Block, index: Array | int, width: int
+) -> tuple[Any, dict]:
     """A trial's labeled set, and the rest of what `Learner.trial` takes."""
-    labeled, other, x, y = jax.tree.map(
-        lambda leaf: leaf[index], (block.labeled, block.other, block.unlabeled_x, block.hidden_y)
-    )
+    labeled, other = jax.tree.map(lambda leaf: leaf[index], (block.labeled, block.other))
+    x, y = block.unlabeled.of_trial(index, width)
     weight = (jnp.arange(len(y)) < cell.pool) / jnp.maximum(cell.pool, 1).astype(x.dtype)
     rest = {
         "unlabeled": Rows(x, jnp.zeros_like(y), weight),
@@ -112,10 +112,10 @@ def trial_inputs(cell: Cell, data: Data, block: Block, index: Array | int) -> tu
 
 
 def _measure_trial(
-    cell: Cell, data: Data, block: Block, index: Array, hint: Weights, wanted: Selection
+    cell: Cell, data: Data, block: Block, index: Array, width: int, hint: Weights, wanted: Selection
 ) -> tuple[Weights, Measures]:
     learner, model = cell.learner, cell.learner.model
-    labeled, rest = trial_inputs(cell, data, block, index)
+    labeled, rest = trial_inputs(cell, data, block, index, width)
     swapped = jax.tree.map(lambda leaf: leaf[(index + 1) % len(leaf)], block.labeled)
     key, shared_key = jax.random.fold_in(block.key, index + 1), jax.random.fold_in(block.key, 0)
     trained = learner.train(key, learner.trial(labeled, **rest), labeled.start + hint)
@@ -139,8 +139,8 @@ def _measure_trial(
     finite = status_unless(jnp.isfinite(measures["own"] + measures["risk"]), Status.LOSS_NOT_FINITE)
     measures |= {"status": first_failure(status, finite), "diagnostics": posterior.diagnostics}
 
-    # The next trial starts as far from its teacher as this one ended. That is safe only with a
-    # single minimum: otherwise this trial's rows would leak into the next one's weights.
+    # Later trials start as far from their teachers as earlier ones ended. That is safe only with
+    # a single minimum: otherwise this trial's rows would leak into their weights.
     unique = trained.risk.convex and getattr(learner.prior, "convex", True)
     return jnp.where(unique & (status == Status.OK), trained.mode.w - labeled.start, 0), measures
 

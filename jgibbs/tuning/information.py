@@ -36,7 +36,7 @@ def _blocks(experiment: Experiment, seed: Array, blocks: int) -> Float[Array, " 
     def one_block(index: Array) -> Scalar:
         key = jax.random.fold_in(jax.random.key(seed), index)
         block = draw_block(key, data, experiment.model, sizes, lanes)
-        _, shared = trial_inputs(cell, data, block, 0)
+        _, shared = trial_inputs(cell, data, block, 0, sizes.unlabeled)
 
         def law(labeled: tuple) -> Float[Array, "outcomes rows"]:
             prepared = cell.learner.prepare(block.key, cell.learner.trial(labeled, **shared))  # type: ignore[arg-type]
