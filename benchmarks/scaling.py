@@ -41,7 +41,8 @@ def command(arguments: str, folder: str) -> float:
 def main() -> None:
     seconds, megabytes = sweep()
     print(f"2,048 trials of 10,000 rows in 4 cells: {seconds:.2f} s, {megabytes:.0f} MB")
-    print(f"two cores give {sweep(cores=1)[0] / seconds:.2f} × one")
+    ratios = sorted(sweep(cores=1)[0] / sweep()[0] for _ in range(5))
+    print(f"two cores give {ratios[2]:.2f} × one, from {ratios[0]:.2f} to {ratios[-1]:.2f}")
     larger = {"trials": {"trials": 20_480}, "rows": {"lam": 99}, "cells": {"thresholds": 40}}
     for name, change in larger.items():
         time, memory = sweep(**change)
@@ -50,8 +51,8 @@ def main() -> None:
             f"{memory / megabytes:.2f} × the memory ({memory:.0f} MB)"
         )
     with tempfile.TemporaryDirectory() as folder:
-        first, second = (command(README_COMMAND, folder) for _ in range(2))
-        print(f"jgibbs {README_COMMAND}: {first:.1f} s, then {second:.1f} s")
+        runs = ", ".join(f"{command(README_COMMAND, folder):.1f} s" for _ in range(4))
+        print(f"jgibbs {README_COMMAND}, four times: {runs}")
         print(f"jgibbs --help: {sorted(command('--help', folder) for _ in range(5))[2]:.2f} s")
 
 
