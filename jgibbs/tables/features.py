@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -107,7 +107,10 @@ def learn_column(column: Column, decimal: str) -> EncodedColumn | None:
         return None
     if numbers.is_mostly_numeric:
         values = numbers.checked(can_ignore=True)
-        return _fill(NumericFeature(column.name, float(np.nanmedian(values))), values)
+        rises = len(values) >= MIN_ROWS_TO_SPOT_ID and np.all(np.diff(values) > 0)
+        note = f"{quote(column.name)} counts upward, so --ignore it if it is an ID"
+        filled = _fill(NumericFeature(column.name, float(np.nanmedian(values))), values)
+        return replace(filled, note=note) if rises and np.all(values % 1 == 0) else filled
     counts = {text: n for text, n in column.distinct()[0].items() if fold(text) not in NO_VALUE}
     groups = group_spellings(counts)
     _check_category_count(column, len(groups), sum(counts.values()))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import TextIO
 from zipfile import BadZipFile
@@ -23,6 +23,7 @@ from jgibbs.tables.sheet import Sheet, sheet_from_arrow
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 SEPARATORS_BY_NAME = {name: sep for sep, name in SEPARATORS.items()} | {r"\t": "\t", "space": " "}
 UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".npy", ".npz", ".gz", ".zip"}
+_LINES_IN_A_HEADER = 50
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,13 @@ def _read_delimited(file: TextIO, options: FileOptions, required: Required) -> S
     else:
         skipped = f" after --skip-rows {options.skip_rows}" if options.skip_rows else ""
         raise InputError(f"the file is empty{skipped}.")
-    sep = options.separator or _sniff_separator(header_line)
+    ahead = list(islice(lines, _LINES_IN_A_HEADER))
+    # A line break inside a quoted name does not end the header.
+    joined = accumulate(ahead, initial=header_line)
+    header = next((text for text in joined if text.count('"') % 2 == 0), header_line)
+    sep = options.separator or _sniff_separator(" ".join(header.splitlines()))
     records = csv.reader(
-        chain([header_line], lines),
+        chain([header_line], ahead, lines),
         delimiter=sep,
         skipinitialspace=f"{sep} " in header_line,
         strict=True,
@@ -108,7 +113,7 @@ def _sniff_separator(header_line: str) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(SEPARATORS)
     try:
-        return sniffer.sniff(header_line.rstrip("\r\n"), "".join(SEPARATORS)).delimiter
+        return sniffer.sniff(header_line, "".join(SEPARATORS)).delimiter
     except csv.Error:
         # A header of one column has no separator.
         return ","

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jgibbs.errors import InputError
 from jgibbs.tables.sheet import Column
 from jgibbs.tables.spelling import (
     NO_NUMBER,
@@ -19,6 +20,7 @@ from jgibbs.tables.spelling import (
 )
 
 SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!)")
+MAY_MEAN_UNLABELED = {"na", ".", "unknown", "unlabeled", "unlabelled"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class LabelColumn:
 def read_label_column(column: Column, unlabeled: str | None) -> LabelColumn:
     counts, codes = column.distinct()
     markers = _unlabeled_markers(counts, unlabeled)
+    if unlabeled and not markers:
+        raise InputError(
+            f"--unlabeled names {quote(unlabeled)}, but the labels in {quote(column.name)} are "
+            f"{listing(map(quote, counts))}."
+        )
     for code, text in enumerate(counts):
         if text not in markers and (problem := _problem_with_class(text, unlabeled)):
             raise column.error_at(int(np.argmax(codes == code)), problem)
@@ -51,7 +58,7 @@ def _unlabeled_markers(counts: Mapping[str, int], unlabeled: str | None) -> set[
 def _problem_with_class(text: str, unlabeled: str | None) -> str:
     if SPREADSHEET_ERROR.fullmatch(text):
         return "is a spreadsheet error, not a class. Correct or empty the cell."
-    if unlabeled is None and fold(text) == "na":
+    if unlabeled is None and fold(text) in MAY_MEAN_UNLABELED:
         return (
             f"may be a class or a missing label. Pass --unlabeled {text} if such rows are "
             "unlabeled, or --unlabeled '' if it is a class."

@@ -42,7 +42,25 @@ class Numbers:
     def checked(self, *, can_ignore: bool) -> np.ndarray:
         if self.unreadable.any():
             raise self._error(can_ignore)
+        self._refuse_thousands_marks()
         return self.values
+
+    def _refuse_thousands_marks(self) -> None:
+        """No format of decimals writes both 950 and 1.200."""
+        text, mark = self.column.trimmed(), f"[{self.decimal}]"
+
+        def matching(pattern: str) -> np.ndarray:
+            return np.asarray(pc.match_substring_regex(text, rf"^[-+]?[1-9]\d?\d?{pattern}$"))
+
+        grouped = matching(rf"{mark}\d\d\d")
+        if not np.array_equal(grouped, pc.match_substring(text, self.decimal)) or not grouped.any():
+            return
+        if (padded := matching(rf"{mark}\d\d0")).any() and matching("").any():
+            raise self.column.error_at(
+                int(padded.argmax()),
+                "seems to mark thousands, as the column's smaller numbers are whole. Save the "
+                "numbers without thousands marks, or all with as many decimals.",
+            )
 
     def _error(self, can_ignore: bool) -> InputError:
         index, *others = np.flatnonzero(self.unreadable).tolist()

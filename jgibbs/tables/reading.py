@@ -101,7 +101,8 @@ def read_table(
     with _errors_naming(path):
         sheet = _open(path, options, Required([label], "Name the column of classes with --label."))
         label_column = sheet.column(label)
-        candidates, left_out = select_columns(sheet, label_column, ignore)
+        labels = read_label_column(label_column, unlabeled)
+        candidates, left_out = select_columns(sheet, label_column, ignore, labels.class_index >= 0)
         encoded = []
         for column in candidates:
             if learned := learn_column(column, decimal):
@@ -111,7 +112,6 @@ def read_table(
         if not encoded:
             reasons = f" Left out: {listing(left_out)}." if left_out else ""
             raise InputError(f"no column besides the label can be a feature.{reasons}")
-        labels = read_label_column(label_column, unlabeled)
         return LabeledTable(
             rows=sheet.to_frame(),
             row_numbers=sheet.row_numbers,
@@ -180,6 +180,8 @@ def _summarize(sheet: Sheet, encoded: Sequence[EncodedColumn], left_out: Sequenc
         f"{counted(sum(column.missing_count for column in encoded), 'missing cell')}",
         *(column.note for column in encoded if column.note),
     ]
+    if empty := [quote(c.feature.name) for c in encoded if c.missing_count == len(c.values)]:
+        parts.append(f"no values at all in {listing(empty)}")
     if left_out:
         parts.append(f"left out {listing(left_out)}")
     return f"Read {counted(len(sheet.row_numbers), 'row')} ({sheet.origin}): {'; '.join(parts)}."

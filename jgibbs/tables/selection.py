@@ -6,17 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from jgibbs.errors import InputError
+from jgibbs.tables.features import MIN_ROWS_TO_SPOT_ID
 from jgibbs.tables.numeric import parse_numbers
 from jgibbs.tables.sheet import Column, Sheet
-from jgibbs.tables.spelling import listing, name_key, quote
+from jgibbs.tables.spelling import fold, listing, name_key, quote
 
-# What pandas calls an index that it saved without a name.
-SAVED_INDEX_NAME = re.compile(r"unnamed:0(\.\d+)?|__index_level_\d+__")
-ROW_COUNTER_NAMES = {"id", "index", "row"}
+# What pandas and R call an index that was saved without a name.
+SAVED_INDEX_NAME = re.compile(r"unnamed:0(\.\d+)?|__index_level_\d+__|\.\.\.1")
+ID_NAME = re.compile(r"^(index|row|level_0)$|(^|[ _.-])id$")
+PREDICTED_NAME = re.compile(r"(jgibbs_)*(prediction|probability(_.+)?)")
 
 
 def select_columns(
-    sheet: Sheet, label: Column, ignore: Sequence[str]
+    sheet: Sheet, label: Column, ignore: Sequence[str], is_labeled: np.ndarray
 ) -> tuple[list[Column], list[str]]:
     """The candidates for features, and a remark on each column that was left out."""
     ignored = {column.position for entry in ignore for column in _ignored_columns(sheet, entry)}
@@ -28,8 +30,8 @@ def select_columns(
             continue
         if column.position in ignored:
             left_out.append(f"{quote(column.name)} (ignored)")
-        elif _is_row_index(column, is_first=column is sheet.columns[0]):
-            left_out.append(f"{quote(column.name)} (a row index)")
+        elif reason := _reason_to_leave_out(sheet, column, is_labeled):
+            left_out.append(f"{quote(column.name)} ({reason})")
         elif not column.header.strip():
             raise column.error_at(
                 int(column.filled().argmax()),
@@ -53,8 +55,23 @@ def _ignored_columns(sheet: Sheet, entry: str) -> list[Column]:
     return [column for name in names for column in sheet.all_named(name)]
 
 
-def _is_row_index(column: Column, *, is_first: bool) -> bool:
+def _reason_to_leave_out(sheet: Sheet, column: Column, is_labeled: np.ndarray) -> str:
     key = name_key(column.header)
-    if key in ROW_COUNTER_NAMES:
-        return bool(np.all(np.diff(parse_numbers(column, ".").values) == 1))
-    return (is_first and not key) or bool(SAVED_INDEX_NAME.fullmatch(key))
+    if (column is sheet.columns[0] and not key) or SAVED_INDEX_NAME.fullmatch(key):
+        return "a row index"
+    if ID_NAME.search(fold(column.header)) and _numbers_its_rows(column):
+        return "a row index"
+    if PREDICTED_NAME.fullmatch(key) and all(map(sheet.all_named, ("prediction", "probability"))):
+        return "an earlier prediction"
+    # Whoever labeled a row wrote it, so it gives the class away and is of no use for the rest.
+    if is_labeled.any() and np.count_nonzero(~is_labeled) >= MIN_ROWS_TO_SPOT_ID:
+        filled = column.filled()
+        if filled[~is_labeled].mean() < 0.05 and filled[is_labeled].mean() > 0.25:
+            return "empty in the unlabeled rows"
+    return ""
+
+
+def _numbers_its_rows(column: Column) -> bool:
+    values = parse_numbers(column, ".").values
+    distinct = MIN_ROWS_TO_SPOT_ID <= len(values) == len(np.unique(values))
+    return bool(np.all(np.diff(values) == 1) or (distinct and np.all(values % 1 == 0)))

@@ -17,7 +17,8 @@ def number_pattern(decimal: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Remove differences of letter case, spacing and Unicode form."""
+    """Remove differences of case, spacing and Unicode form, and `write_csv`'s apostrophe."""
+    text = re.sub(r"^'(?=\s*[-=+@])", "", text)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

@@ -107,3 +107,41 @@ def test_a_bundled_set_equals_its_source():
     assert table.labels.tolist() == source.target_names[source.target].tolist()
     with pytest.raises(InputError, match="two different digits"):
         read_table("digits-3-3")
+
+
+@pytest.mark.parametrize(("decimal", "cell"), [(".", "1.200"), (",", "12,500")])
+def test_thousands_marks_are_not_read_as_decimals(save, decimal, cell):
+    with pytest.raises(InputError, match=f"row 3, column 'x': '{cell}' seems to mark thousands"):
+        read_table(save(column_of([950, cell, 870])), decimal=decimal)
+
+
+@pytest.mark.parametrize(
+    "cells", [["950.000", "1.200"], [0, "1.200"], [2, 1.234], [2, "1.200", 1.5]]
+)
+def test_three_decimals_alone_are_no_thousands(save, cells):
+    assert read_table(save(column_of(cells))).features.ravel().tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize(
+    ("name", "kept", "remark"),
+    [
+        ("ID", False, "left out 'ID' (a row index)"),
+        ("Patient id", False, "left out 'Patient id' (a row index)"),
+        ("paid", True, "'paid' counts upward"),
+    ],
+)
+def test_an_id_with_gaps(save, name, kept, remark):
+    table = read_table(save(f"x,{name},label\n" + "".join(f"1,{i * i},a\n" for i in range(20))))
+    assert (name in table.feature_encoding.feature_names) == kept
+    assert remark in table.summary
+
+
+def test_a_column_that_only_labeled_rows_have_is_left_out(save):
+    table = read_table(save("x,note,label\n1,confirmed,a\n2,rejected,b\n" + "3,,\n" * 20))
+    assert table.feature_encoding.feature_names == ["x"]
+    assert "'note' (empty in the unlabeled rows)" in table.summary
+
+
+def test_a_line_break_in_the_first_name(save):
+    table = read_table(save('"Age\r\n(years)";b;label\r\n1;2;a\r\n'))
+    assert table.features.tolist() == [[1, 2]]

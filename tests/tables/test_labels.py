@@ -51,3 +51,14 @@ def test_a_numeric_marker(read):
 def test_a_spreadsheet_error_is_no_class(read):
     with pytest.raises(InputError, match="row 3, column 'label': '#REF!'"):
         read(["a", "#REF!"])
+
+
+@pytest.mark.parametrize("text", ["Unlabelled", "unknown", "."])
+def test_a_word_for_unlabeled_is_asked_about(read, text):
+    with pytest.raises(InputError, match="may be a class or a missing label"):
+        read(["a", "b", text])
+
+
+def test_a_marker_that_marks_nothing_is_refused(read):
+    with pytest.raises(InputError, match="--unlabeled names 'to do', but the labels"):
+        read(["a", "b", "todo"], unlabeled="to do")

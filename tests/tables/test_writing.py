@@ -47,3 +47,8 @@ def test_a_failed_write_leaves_the_old_file(save):
 def test_an_unwritable_path_is_named(tmp_path):
     with pytest.raises(OSError, match="t.csv cannot be written"):
         write_csv(pd.DataFrame({"x": [1]}), tmp_path / "absent" / "t.csv")
+
+
+def test_a_defused_name_is_found_again(tmp_path):
+    write_csv(pd.DataFrame({"x": [1, 2], "-log p": ["+", "-"]}), tmp_path / "t.csv")
+    assert len(read_table(tmp_path / "t.csv", label="-log p").classes) == 2
