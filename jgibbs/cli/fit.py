@@ -111,13 +111,17 @@ def fit(
     estimator = classifier.build(check_seed(seed))
     with output.output_folder(out, "fit", [PREDICTIONS, FILE_NAME, VERDICT], overwrite) as folder:
         estimator.fit(table.features, labels.index)
+        if classifier.standardize:
+            _report_wild_cells(table)
         if hasattr(estimator, "labeled_iter_") and estimator.n_unlabeled_:
             kept = (estimator.labeled_iter_ > 0).sum()
             print(f"Pseudo-labeled {kept:,} of {estimator.n_unlabeled_:,} unlabeled rows.")
-        verdict = _judge(estimator, table, labels, seed)
         model = SavedModel(tuple(labels.classes), table.feature_encoding, estimator.predictor_)
         write_predictions(model, table, folder)
         model.save(folder / FILE_NAME)
+        # The verdict comes last, so that interrupting its many fits loses nothing else.
+        (folder / VERDICT).unlink(missing_ok=True)
+        verdict = _judge(estimator, table, labels, seed)
         with atomic(folder / VERDICT) as partial:
             partial.write_text(json.dumps(verdict, indent=2) + "\n")
 
@@ -153,6 +157,23 @@ def _labels(table: "LabeledTable", guess: bool) -> "Labels":
     return labels
 
 
+def _report_wild_cells(table: "LabeledTable") -> None:
+    import numpy as np
+
+    from jgibbs.estimators.scaling import tamed
+    from jgibbs.tables.spelling import counted, listing, quote
+
+    x, names = table.features, table.feature_encoding.feature_names
+    if len(wild := np.argwhere(tamed(x) != x)):
+        cells = [
+            f"{x[i, j]:g} (row {table.row_numbers[i]}, {quote(names[j])})" for i, j in wild[:3]
+        ]
+        print(
+            f"{counted(len(wild), 'wild cell')}, such as {listing(cells)}, counted as less "
+            "extreme in the fit. Check for typos and totals."
+        )
+
+
 def _judge(
     estimator: "SemiSupervisedClassifier", table: "LabeledTable", labels: "Labels", seed: int
 ) -> dict[str, Any]:
@@ -161,8 +182,10 @@ def _judge(
     unused = getattr(estimator, "eta", None) == 0
     if reason := "the classifier is supervised" if unused else why_no_verdict(labels):
         print(f"Verdict: we cannot tell what unlabeled rows would do, as {reason}.")
+        if labels.known.all():
+            print("If one of the labels marks unlabeled rows, name it with --unlabeled.")
         return {"verdict": "cannot tell", "reason": reason}
-    verdict = estimate_gain(estimator, table.features, labels.index, seed=seed)
+    verdict = estimate_gain(estimator, table.features, labels.index, seed=seed, progress=True)
     print(verdict)
     if verdict.error.verdict == "hurt":
         print("For a classifier that leaves them out, pass --method supervised.")

@@ -54,7 +54,9 @@ def setting(
             limits = [] if infinite else ["finite"]
             limits += [f"{'above' if strict else 'at least'} {low:g}"] * (low > -math.inf)
             limits += [f"{'below' if strict else 'at most'} {high:g}"] * (high < math.inf)
-            raise InputError(f"{name} must be {' and '.join(limits)}, not {_show(value)}")
+            raise InputError(
+                f"{name} must be {' and '.join(limits) or 'a number'}, not {_show(value)}"
+            )
 
     metadata = {"check": check, "bounds": (low, high), "strict": strict}
     return eqx.field(default=default, converter=_as_float64, metadata=metadata)

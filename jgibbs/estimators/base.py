@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jgibbs.core import Method, Model, Sampler
 from jgibbs.errors import InputError
 from jgibbs.estimators.labels import Labels, is_auto, read_labels
-from jgibbs.estimators.predictor import Predictor, Scaling, log_odds_per_score
+from jgibbs.estimators.predictor import Predictor, log_odds_per_score
+from jgibbs.estimators.scaling import Scaling, tamed
 from jgibbs.estimators.training import Problem, is_linear, make_learner, train
 from jgibbs.tables.spelling import listing
 
@@ -29,7 +30,8 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
             Gibbs posterior. α = n, the number of labeled rows, is Bayesian for supervised data.
         prior_scale: at finite α, the prior is N(0, prior_scale² I). By default it is flat.
         sampler: at finite α, any `jgibbs.Sampler`. The default suits the model.
-        standardize: give each feature mean 0 and variance 1, over all training rows.
+        standardize: give each feature mean 0 and variance 1 over all training rows, after
+            taming wild cells. A feature of zeros and ones is centred and doubled.
         unlabeled: the label that marks a row as unlabeled, as a missing label always does.
             None is no marker. "auto" is −1, unless a label is missing, `X_unlabeled` is given, or
             the labels are just −1 and +1.
@@ -110,7 +112,7 @@ class SemiSupervisedClassifier(ClassifierMixin, BaseEstimator, abc.ABC):
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy on the labeled rows. Unlabeled rows are passed over."""
         predicted = self.predict(X)
-        labels = read_labels(y, self.unlabeled, has_other_rows=True)
+        labels = read_labels(y, None if is_auto(self.unlabeled) else self.unlabeled)
         if is_auto(self.unlabeled) and -1 not in labels._replace(classes=self.classes_).keys:
             labels = labels.without(-1)
         check_consistent_length(predicted, labels.index, sample_weight)
@@ -158,13 +160,13 @@ def training_rows(
     labels = read_labels(y, estimator.unlabeled, X_unlabeled is not None)
     check_consistent_length(x, labels.index)
     _check_classes(labels)
-    if X_unlabeled is None:
-        return x, labels
-    pool = validate_data(
-        estimator, X_unlabeled, dtype=np.float64, reset=False, ensure_min_samples=0
-    )
-    index = np.append(labels.index, np.full(len(pool), -1))
-    return np.concatenate([x, pool]), Labels(labels.classes, index)
+    if X_unlabeled is not None:
+        pool = validate_data(
+            estimator, X_unlabeled, dtype=np.float64, reset=False, ensure_min_samples=0
+        )
+        index = np.append(labels.index, np.full(len(pool), -1))
+        x, labels = np.concatenate([x, pool]), Labels(labels.classes, index)
+    return tamed(x) if estimator.standardize else x, labels
 
 
 def _check_classes(labels: Labels) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from sklearn.base import clone
+from tqdm.auto import tqdm
 
 from jgibbs.core.compiling import check_seed
 from jgibbs.errors import InputError
 from jgibbs.estimators.base import SemiSupervisedClassifier, training_rows
 from jgibbs.estimators.labels import Labels
-from jgibbs.estimators.predictor import Scaling
+from jgibbs.estimators.scaling import Scaling
 from jgibbs.estimators.splitting import LabeledKFold, testable_rows
 from jgibbs.models.kernel import pick_centres
 
@@ -90,6 +91,7 @@ def estimate_gain(
     *,
     level: float = 0.95,
     seed: int = 0,
+    progress: bool = False,
 ) -> Verdict:
     """Compare a classifier with the same classifier given no unlabeled rows.
 
@@ -103,6 +105,7 @@ def estimate_gain(
         X_unlabeled: as for its `fit`.
         level: the intervals' confidence level.
         seed: for the folds.
+        progress: show a progress bar in a terminal or a notebook.
 
     Raises:
         InputError: there are no unlabeled rows, or too few labeled ones to hold out.
@@ -126,7 +129,8 @@ def estimate_gain(
     truth, log_p = [], []
     folds = LabeledKFold(min(FOLDS, len(testable_rows(labels))), random_state=seed)
     enough = -(-ENOUGH_HELD_OUT * FOLDS // len(y))
-    for train, test in itertools.islice(folds.split(x, y), enough):
+    splits = list(itertools.islice(folds.split(x, y), enough))
+    for train, test in tqdm(splits, unit=" folds", leave=False, disable=None if progress else True):
         fits = (estimator.fit(x[train], y[train], rows) for rows in (None, pool))
         log_p.append([fitted.predict_log_proba(x[test]) for fitted in fits])
         truth.append(y[test])

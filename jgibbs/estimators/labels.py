@@ -63,19 +63,29 @@ def read_labels(y: ArrayLike, unlabeled: Any, has_other_rows: bool = False) -> L
     labels = Labels(classes, index).without(*_BLANK)
     if not is_auto(unlabeled):
         return labels if pd.isna(unlabeled) else labels.without(unlabeled)
-    return labels if has_other_rows else guess_marker(labels, "unlabeled=", "None")
+    return guess_marker(labels, "unlabeled=", "None", has_other_rows)
 
 
 def is_auto(unlabeled: Any) -> bool:
     return isinstance(unlabeled, str) and unlabeled == "auto"
 
 
-def guess_marker(labels: Labels, option: str, no_marker: str) -> Labels:
+def guess_marker(
+    labels: Labels, option: str, no_marker: str, has_other_rows: bool = False
+) -> Labels:
     """Read −1 as scikit-learn does, where no row is unlabeled yet and that is safe."""
     keys = labels.keys
-    if not labels.known.all() or -1 not in keys or set(keys) == {-1, 1}:
+    if -1 not in keys or set(keys) == {-1, 1}:
         return labels
     counts = dict(zip(keys, labels.counts, strict=True))
+    if has_other_rows or not labels.known.all():
+        if len(counts) > 2 and counts[-1] > 2 / 3 * len(labels.index):
+            raise InputError(
+                f"{counts[-1]:,} of {len(labels.index):,} labels are -1, though other rows have no "
+                f"label at all. Pass {option}-1 if both kinds are unlabeled, or "
+                f"{option}{no_marker} if -1 is a class"
+            )
+        return labels
     if counts.keys() == {-1, 0, 1} and counts[-1] <= max(counts[0], counts[1]):
         raise InputError(
             f"the labels are -1 ({counts[-1]:,} rows), 0 ({counts[0]:,}) and 1 ({counts[1]:,}), so "

@@ -78,6 +78,8 @@ class PNUClassifier(SemiSupervisedClassifier):
             )
         if self.basis not in _BASES or (self.model is not None and self.basis != "linear"):
             raise InputError(f"basis must be linear, or gaussian with no model, not {self.basis!r}")
+        if self.relative_width is not None and self.basis == "linear":
+            raise InputError('relative_width is the width of kernels, so needs basis="gaussian"')
         x, y, pool, _ = problem
         samples = [rows[:, :-1] for rows in (x[y == 1], x[y == 0], pool)]
         prior = _estimate_prior(samples, seed) if self.class_prior is None else self.class_prior

@@ -8,38 +8,9 @@ from jaxtyping import Array, Float
 
 from jgibbs.core import Draws, Model, Weights, log_odds
 from jgibbs.core.compiling import outermost_jit, precision
-from jgibbs.data.table import standard_scale
-from jgibbs.errors import InputError
+from jgibbs.estimators.scaling import Scaling
 
 _ROWS_AT_ONCE = 1024
-# Far beyond where probabilities saturate, and far short of where scores overflow.
-_LARGEST = 1e100
-
-
-class Scaling(NamedTuple):
-    """(x − centre) / scale, with a last feature that is the constant `intercept`."""
-
-    centre: np.ndarray
-    scale: np.ndarray
-    intercept: float
-
-    @staticmethod
-    def of(x: np.ndarray, standardize: bool, intercept: float) -> "Scaling":
-        if max(x.max(), -x.min()) > _LARGEST:
-            column = np.abs(x).max(axis=0).argmax()
-            raise InputError(f"feature {column} has values beyond ±{_LARGEST:g}. Rescale it")
-        if not standardize:
-            return Scaling(np.zeros(x.shape[1]), np.ones(x.shape[1]), intercept)
-        centre, scale = standard_scale(x)
-        return Scaling(centre, np.maximum(scale, 1 / _LARGEST), intercept)
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        scaled = np.empty((len(x), len(self.centre) + 1))
-        features = x.clip(-_LARGEST, _LARGEST, out=scaled[:, :-1])
-        features -= self.centre
-        features /= self.scale
-        scaled[:, -1] = self.intercept
-        return scaled
 
 
 class Predictor(NamedTuple):

@@ -10,7 +10,8 @@ import numpy as np
 
 from jgibbs.core import Model
 from jgibbs.errors import InputError
-from jgibbs.estimators.predictor import Predictor, Scaling
+from jgibbs.estimators.predictor import Predictor
+from jgibbs.estimators.scaling import Scaling
 from jgibbs.files import atomic
 from jgibbs.models import GaussianKernel, Logistic, Softmax, Squared
 from jgibbs.tables import FeatureEncoding

@@ -1,5 +1,6 @@
 """Cross-validation that tests on labeled rows only."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,10 @@ class LabeledKFold(BaseCrossValidator):
         self, X: ArrayLike, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The positions of each fold's training rows and test rows."""
+        if groups is not None:
+            warnings.warn(
+                "LabeledKFold ignores groups, so a group may straddle folds", stacklevel=2
+            )
         labels = read_labels(y, self.unlabeled)
         check_consistent_length(X, labels.index)
         rows = check_random_state(self.random_state).permutation(testable_rows(labels))

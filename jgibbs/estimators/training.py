@@ -12,14 +12,16 @@ from jgibbs.core import Data, Method, Model, Rows, Status, count
 from jgibbs.core.compiling import outermost_jit, precision
 from jgibbs.core.status import DOUBTFUL
 from jgibbs.core.transforms import to_working_precision
-from jgibbs.errors import UntrustedError, UntrustedWarning
+from jgibbs.errors import InputError, UntrustedError, UntrustedWarning
 from jgibbs.models import LinearModel, Softmax
+from jgibbs.samplers import Laplace
 from jgibbs.simulation import Experiment, Labeled, Learner
 
 _LEAST_LABELED, _LEAST_UNLABELED = 64, 512
 # Up to this many rows, padding costs less than compiling.
 _FEW_ROWS = 4096
 _ROWS_IN_CACHE = 1024
+_GAUSSIAN_DRAWS = 512
 
 
 class Problem(NamedTuple):
@@ -50,7 +52,10 @@ class _GivenRows(Data):
 
 def make_learner(classes: int, model: Model, method: Method, **settings: Any) -> Learner:
     """The settings are those of `Experiment`."""
-    return Experiment(_GivenRows(classes), model, method, **settings).learner
+    experiment = Experiment(_GivenRows(classes), model, method, **settings)
+    if experiment.prior_scale is not None and not experiment.finite_alpha:
+        raise InputError("prior_scale has no effect at alpha = ∞. Give a finite alpha")
+    return experiment.learner
 
 
 def is_linear(model: Model) -> bool:
@@ -86,7 +91,7 @@ def train(learner: Learner, problem: Problem, seed: int) -> Outcome:
 @outermost_jit
 def _train(learner: Learner, rows: Rows, unlabeled: Rows, seed: np.ndarray) -> tuple:
     learner = to_working_precision(learner)
-    start_key, train_key = jax.random.split(jax.random.key(seed))
+    start_key, train_key, sample_key = jax.random.split(jax.random.key(seed), 3)
     labeled = Labeled.of(start_key, learner.model, rows, learner.classes)
     trained = learner.train(train_key, learner.trial(labeled, unlabeled), labeled.start)
     posterior, mass = trained.posterior, trained.prepared.labels
@@ -94,6 +99,9 @@ def _train(learner: Learner, rows: Rows, unlabeled: Rows, seed: np.ndarray) -> t
     if posterior.samples is None:
         return posterior.draws, posterior.probabilities, labels, posterior.status
     draws = posterior.samples
+    if posterior.cubature and learner.sampler is None:  # its few draws suit a mean over trials
+        target = learner.target(trained.risk)
+        draws = Laplace(_GAUSSIAN_DRAWS).sample(sample_key, target, trained.mode.w).draws
     return draws, jnp.full(len(draws), 1 / len(draws)), labels, posterior.status
 
 

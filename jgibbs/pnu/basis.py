@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jgibbs.models.kernel import squared_distances
-from jgibbs.pnu.inputs import checked_rows, chunks
+from jgibbs.pnu.inputs import checked_rows, chunks, common_columns
 
 # Smaller values are of no consequence, and their products are subnormal, which is slow.
 _LEAST_EXPONENT = -80.0
@@ -38,8 +38,10 @@ class Classifier(NamedTuple):
 
     basis: Basis
     w: np.ndarray
+    columns: tuple | None = None
 
     def decision_function(self, x: ArrayLike) -> np.ndarray:
+        common_columns(self, x)
         rows = checked_rows("x", x, self.basis.centres.shape[1])
         return np.concatenate([self.basis(chunk) @ self.w for chunk in chunks(rows, len(self.w))])
 

@@ -22,6 +22,7 @@ class Samples(NamedTuple):
 
     @staticmethod
     def checked(positive: ArrayLike, negative: ArrayLike, unlabeled: ArrayLike) -> "Samples":
+        common_columns(positive, negative, unlabeled)
         first = checked_rows("positive", positive)
         samples = Samples(
             checked_rows("negative", negative, first.shape[1]),
@@ -35,6 +36,15 @@ class Samples(NamedTuple):
         for name in names:
             if (rows := len(getattr(self, name))) < least:
                 raise InputError(f"{purpose} needs {least} or more {name} rows, not {rows}")
+
+
+def common_columns(*tables: object) -> tuple | None:
+    """The column names of those that have any, which must agree since columns go by position."""
+    names = {tuple(columns) for t in tables if (columns := getattr(t, "columns", None)) is not None}
+    if len(names) > 1:
+        first, second, *_ = map(list, names)
+        raise InputError(f"the columns must be the same, in one order, not {first} and {second}")
+    return next(iter(names), None)
 
 
 def checked_rows(name: str, x: ArrayLike, features: int | None = None) -> np.ndarray:

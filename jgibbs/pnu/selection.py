@@ -13,13 +13,21 @@ from jgibbs.methods.pnu import Blend
 from jgibbs.models.kernel import MAX_CENTRES, median_distance, pick_centres
 from jgibbs.pnu.basis import Basis, Classifier
 from jgibbs.pnu.closed_form import Minimisers, Moments, minimisers
-from jgibbs.pnu.inputs import Samples, checked_blend, checked_numbers, checked_share, chunks
+from jgibbs.pnu.inputs import (
+    Samples,
+    checked_blend,
+    checked_numbers,
+    checked_share,
+    chunks,
+    common_columns,
+)
 from jgibbs.pnu.risks import best_mix
 
 MIXES = np.arange(-10, 11) / 10
 GAMMAS = np.arange(21) / 20
 RIDGES = 10.0 ** np.arange(-5, 3)
 RELATIVE_WIDTHS = np.array([1 / 8, 1 / 4, 1 / 2, 1, 1.5, 2])
+MAX_LINEAR_FEATURES = 1000
 
 
 class Selection(NamedTuple):
@@ -60,7 +68,8 @@ def fit(
     blend = Blend(*np.atleast_1d(*checked_blend(mix, gamma)))
     (chosen,) = bases(samples, basis, _axis("relative_width", relative_width), max_centres, seed)
     prior = checked_share("class_prior", class_prior)
-    return Classifier(chosen, minimisers(chosen, samples, prior, blend, _axis("nu", nu))[0, 0])
+    w = minimisers(chosen, samples, prior, blend, _axis("nu", nu))[0, 0]
+    return Classifier(chosen, w, common_columns(positive, negative, unlabeled))
 
 
 def select(
@@ -101,6 +110,7 @@ def select(
         seed: for the folds and the centres.
     """
     samples = Samples.checked(positive, negative, unlabeled)
+    columns = common_columns(positive, negative, unlabeled, *validation or ())
     prior = checked_share("class_prior", class_prior)
     if criterion not in ("squared", "zero-one"):
         raise InputError(f"criterion must be squared or zero-one, not {criterion!r}")
@@ -116,6 +126,8 @@ def select(
     if validation is None:
         held_out, splits = samples, list(_folds(samples, folds, seed))
     else:
+        if len(validation) != 3:
+            raise InputError("validation must be three samples: positive, negative and unlabeled")
         held_out = Samples.checked(*validation)
         if held_out.positive.shape[1] != samples.positive.shape[1]:
             raise InputError("the validation rows must have the training rows' features")
@@ -140,7 +152,7 @@ def select(
     one = Blend(blend.pu[[i]], blend.nu[[i]])
     w = minimisers(candidates[k], samples, prior, one, axes["nu"][[j]])[0, 0]
     settings = {name: float(axes[name][at]) for name, at in zip(axes, index, strict=True)}
-    return Selection(Classifier(candidates[k], w), settings, errors)
+    return Selection(Classifier(candidates[k], w, columns), settings, errors)
 
 
 def bases(
@@ -148,6 +160,11 @@ def bases(
 ) -> list[Basis]:
     x = np.concatenate(samples)
     if kind == "linear":
+        if x.shape[1] > MAX_LINEAR_FEATURES:
+            raise InputError(
+                f"the linear basis takes up to {MAX_LINEAR_FEATURES:,} features, as its time grows "
+                f"with their cube, and there are {x.shape[1]:,}. Use the basis gaussian"
+            )
         return [Basis(x.mean(axis=0, keepdims=True), None)]
     if kind != "gaussian":
         raise InputError(f"basis must be gaussian or linear, not {kind!r}")

@@ -72,7 +72,7 @@ def test_entropy_minimisation_minimises_its_risk(blobs):
 def test_pnu_agrees_with_the_closed_form(blobs, basis):
     x, y, _ = blobs
     z = design(x)[:, :-1]
-    settings = {"mix": 0.4, "class_prior": 0.45, "nu": 0.05, "basis": basis, "relative_width": 1}
+    settings = {"mix": 0.4, "class_prior": 0.45, "nu": 0.05, "basis": basis}
     model = PNUClassifier(**settings).fit(x, y)
     peer = jg.pnu.fit(z[y == 1], z[y == 0], z[y == -1], **settings)
     np.testing.assert_allclose(model.decision_function(x), 2 * peer.decision_function(z), atol=1e-6)
@@ -207,3 +207,32 @@ def test_separable_rows_with_no_ridge_are_an_error():
 def test_the_simulators_parts_plug_in(blobs, model):
     x, y, truth = blobs
     assert model.fit(x, y).score(x, truth) > 0.85
+
+
+def test_one_wild_cell_hardly_changes_the_fit(blobs):
+    x, y, _ = blobs
+    x, dirty = x[:, :2], x[:, :2].copy()
+    dirty[300, 0] = 9999
+    clean, fitted = (SelfTrainingClassifier().fit(rows, y).predict(x) for rows in (x, dirty))
+    assert (clean == fitted).mean() > 0.97
+
+
+def test_a_rare_category_is_not_blown_up(blobs):
+    x, y, _ = blobs
+    rare = np.arange(len(x)) == 0
+    assert SelfTrainingClassifier().fit(np.c_[x, rare], y).predictor_.scaling.scale[-1] == 0.5
+
+
+def test_a_gaussian_posterior_is_averaged_over_enough_draws(blobs):
+    x, y, _ = blobs
+    first, second = (
+        PNUClassifier(alpha=24, mix=0, class_prior=0.5, random_state=seed).fit(x, y)
+        for seed in (0, 1)
+    )
+    assert 0 < np.abs(first.predict_proba(x) - second.predict_proba(x)).max() < 0.025
+
+
+@pytest.mark.parametrize("setting", ["prior_scale", "relative_width"])
+def test_a_setting_with_no_effect_is_refused(blobs, setting):
+    with pytest.raises(jg.InputError, match=setting):
+        PNUClassifier(**{setting: 1.0}).fit(*blobs[:2])

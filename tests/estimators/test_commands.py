@@ -174,3 +174,23 @@ def test_a_missing_model_or_column_is_named(run):
     assert "cannot open the model" in run("predict nowhere t.csv", status=2)
     Path("model.json").write_bytes(VERSION_1.read_bytes())
     assert "'town'" in run("predict model.json t.csv", status=2)
+
+
+def test_a_row_of_totals_is_named_and_does_no_harm(run, people):
+    run(FIT)
+    Path("people.csv").write_text(Path("people.csv").read_text() + "all,250,35000,,\n")
+    said = run(f"{FIT}2")
+    assert "2 wild cells, such as 250 (row 326, 'a')" in said
+    clean, dirty = (
+        written(f"{out}/predictions.csv")["prediction"] for out in ("fitted", "fitted2")
+    )
+    assert (clean == dirty[:-1]).mean() > 0.98
+
+
+def test_fitting_predictions_again_does_not_learn_from_them(run, people):
+    run(FIT)
+    assert "an earlier prediction" in run(
+        "fit fitted/predictions.csv --label sick --ignore code --out 2"
+    )
+    first, second = (written(f"{out}/predictions.csv") for out in ("fitted", "2"))
+    np.testing.assert_allclose(second["jgibbs_probability"], first["probability"])

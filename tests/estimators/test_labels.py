@@ -43,7 +43,7 @@ def test_every_spelling_gives_the_same_fit_and_gets_its_labels_back(y, classes):
         ({-1: 3, 0: 20, 1: 3}, 0, [-1, 1], 20),
         ({-1: 3, 0: 20, 1: 3}, -1, [0, 1], 3),
         ({-1: 20, 0: 3, 1: 3}, None, [-1, 0, 1], 0),
-        ({-1: 20, 0: 3, 1: 3, None: 1}, "auto", [-1, 0, 1], 1),
+        ({-1: 9, 0: 3, 1: 3, None: 1}, "auto", [-1, 0, 1], 1),
         ({"a": 3, "b": 3, "?": 4, None: 1}, "?", ["a", "b"], 5),
     ],
 )
@@ -66,6 +66,13 @@ def test_which_label_marks_unlabeled_rows(counts, unlabeled, classes, hidden):
 def test_labels_that_cannot_be_read_are_refused(y, message):
     with pytest.raises(InputError, match=message):
         SelfTrainingClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize(("last", "pool"), [(None, None), (0, X)])
+def test_a_stray_blank_does_not_turn_the_marker_into_a_class(last, pool):
+    y = [0, 1, *[-1] * 20, last]
+    with pytest.raises(InputError, match="20 of 23 labels are -1.*unlabeled=-1"):
+        SelfTrainingClassifier().fit(np.c_[:23], y, X_unlabeled=pool)
 
 
 def test_labels_that_differ_only_in_spelling_are_not_silently_two_classes():

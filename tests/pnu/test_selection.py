@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
@@ -118,3 +119,18 @@ def test_bad_input_is_named(options, message):
     rows = dict(zip(("positive", "negative", "unlabeled"), ROWS, strict=True))
     with pytest.raises(jg.InputError, match=message):
         pnu.select(**rows | {"class_prior": 0.4} | options)
+
+
+def test_columns_in_another_order_are_refused():
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 2)), columns=["a", "b"])
+    swapped, options = rows[["b", "a"]], {"class_prior": 0.5, "mix": 0.0}
+    with pytest.raises(jg.InputError, match="the columns must be the same"):
+        pnu.fit(rows, rows, swapped, **options)
+    with pytest.raises(jg.InputError, match="the columns must be the same"):
+        pnu.fit(rows, rows, rows, **options).predict(swapped)
+
+
+def test_a_linear_basis_too_wide_to_solve_is_refused():
+    rows = np.ones((3, 1001))
+    with pytest.raises(jg.InputError, match="up to 1,000 features"):
+        pnu.select(rows, rows, rows, class_prior=0.5, basis="linear")

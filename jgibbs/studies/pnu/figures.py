@@ -29,7 +29,7 @@ def table_figure(table: pd.DataFrame) -> Figure:
         ax.grid(False, axis="y")
         for row in range(1, len(names), 2):
             ax.axhspan(row - 0.5, row + 0.5, color=GREY, alpha=0.06, lw=0)
-    axes[0].set_yticks(range(len(names)), names)
+    axes[0].set_yticks(range(len(names)), [_as_text(name) for name in names])
     axes[0].set_ylim(len(names) - 0.5, -0.5)
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
@@ -47,7 +47,9 @@ def ratio_figure(table: pd.DataFrame, ratio: str, label: str) -> Figure:
         styles = zip(itertools.cycle(COLOURS), itertools.cycle(MARKERS), strict=False)
         for (name, rows), (colour, marker) in zip(panel.groupby("dataset"), styles, strict=False):
             x, reach = place_on_x(ax, rows["m"].to_numpy()), Z_95 * rows[f"{ratio}_se"]
-            ax.errorbar(x, rows[ratio], reach, color=colour, marker=marker, ms=4.5, label=name)
+            ax.errorbar(
+                x, rows[ratio], reach, color=colour, marker=marker, ms=4.5, label=_as_text(name)
+            )
         if table[ratio].max() > 2 * table[ratio].min() > 0:
             ax.set_yscale("log", base=2)
             ax.yaxis.set_major_formatter("{x:g}")
@@ -56,3 +58,8 @@ def ratio_figure(table: pd.DataFrame, ratio: str, label: str) -> Figure:
         ax.set_title(f"class prior {prior:g}, mix from {rule}", fontsize="medium")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
+
+
+def _as_text(name: object) -> str:
+    """Matplotlib would read what lies between dollar signs as a formula."""
+    return str(name).replace("$", r"\$")
