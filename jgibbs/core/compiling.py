@@ -60,7 +60,8 @@ def outermost_jit(function: Callable[..., Any], one_core: bool = False) -> Calla
 
 def cpu_options() -> dict[str, Any]:
     """XLA options that halve the compile time, and use the widest vectors that the CPU has."""
-    options = {"xla_backend_optimization_level": 1, "xla_cpu_prefer_vector_width": 512}
-    if jax.__version_info__ < (0, 11):  # later versions have only the new emitters
-        options["xla_cpu_use_fusion_emitters"] = False
+    options = {"xla_cpu_prefer_vector_width": 512}
+    # JAX 0.11 has only the new emitters, and at level 1 it miscompiles a vmapped Newton loop.
+    if jax.__version_info__ < (0, 11):
+        options |= {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
     return options
