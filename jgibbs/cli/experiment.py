@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jgibbs.simulation import Experiment
 
 _MIXTURES = ("mean", "logistic")
+_READING = ("label", "ignore", "unlabeled", "sep", "decimal", "encoding", "skip_rows")
 _DATA, _LEARNER = "Data", "Learner"
 
 
@@ -147,9 +148,12 @@ class ExperimentOptions:
         given = {name: list(v) for name, v in vars(self).items() if isinstance(v, _Words)}
         for name in given.keys() & {"n", "d", "rounds", "top_k", "draws"}:
             given[name] = [int(value) if value.is_integer() else value for value in given[name]]
+        self._refuse_idle_options()
         data = self._data()
         if self.source in _MIXTURES:  # so that a model built on the data sees the right features
             shape = given.keys() & {"d", "mu", "sigma", "class_prior"}
+            if self.centres and (varied := [name for name in shape if len(given[name]) > 1]):
+                raise InputError(f"--centres come from the data, so {varied[0]} takes one value")
             data = data.replace(**{name: given[name][0] for name in shape})
         n = given.get("n", [5 if self.source == "mean" else 50])[0]
         experiment = Experiment(data, self._model(data, seed), n=n, lam=0)
@@ -161,6 +165,18 @@ class ExperimentOptions:
             swept = {name: v for name, v in given.items() if len(v) > 1 or name not in shared}
         return corner, swept
 
+    def _refuse_idle_options(self) -> None:
+        from_table = self.source not in _MIXTURES
+        needs = {
+            "hidden": ("--model mlp", (self.model or "").lower() == "mlp"),
+            "width": ("--centres", self.centres),
+            "draws": ("--sampler", self.sampler),
+            "class_prior": ("--method pnu or punu, on a table", not from_table or self.method),
+        } | dict.fromkeys((*_READING, "standardize", "intercept"), ("a table", from_table))
+        for name, (need, met) in needs.items():
+            if not met and getattr(self, name) not in (getattr(type(self), name), []):
+                raise InputError(f"--{name.replace('_', '-')} needs {need}")
+
     def _data(self) -> "Data":
         from jgibbs.data import GaussianMixture, Table
 
@@ -168,8 +184,7 @@ class ExperimentOptions:
             return GaussianMixture(mu=None if self.source == "mean" else 0.7)
         from jgibbs.tables import read_table
 
-        names = ("label", "ignore", "unlabeled", "sep", "decimal", "encoding", "skip_rows")
-        table = read_table(self.source, **{name: getattr(self, name) for name in names})
+        table = read_table(self.source, **{name: getattr(self, name) for name in _READING})
         print(table.summary)
         known = table.is_labeled
         if not known.all():

@@ -50,6 +50,8 @@ def sweep(
 
     output.use_compilation_cache()
     experiment, axes = settings.build(seed)
+    if settings.prior_scale and not settings.alpha:
+        raise InputError("--prior-scale needs a finite --alpha")
     if settings.lam is None:
         axes = {"lam": _DEFAULT_LAM} | axes
     names = None if statistics is None else [name.strip() for name in statistics.split(",")]

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -91,6 +91,19 @@ def choice(default: str, options: Sequence[str]) -> Any:
 
 class Part(eqx.Module):
     """An Equinox module that checks its settings by name and prints briefly."""
+
+    _sealed: ClassVar[tuple[str, ...]] = ()  # the methods that its closed forms assume
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for base in cls.__bases__:
+            for name in vars(cls).keys() & getattr(base, "_sealed", ()):
+                if not getattr(getattr(base, name), "__isabstractmethod__", False):
+                    raise InputError(
+                        f"{cls.__name__} cannot replace {name}, since the closed forms that it "
+                        f"inherits from {base.__name__} would then be wrong. Subclass jgibbs.Model "
+                        "or jgibbs.Data instead, or write the score_loss of a jgibbs.LinearModel"
+                    )
 
     def __check_init__(self) -> None:
         for field in dataclasses.fields(self):

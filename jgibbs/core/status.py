@@ -11,7 +11,7 @@ class Status(IntEnum):
     OK = 0
     DATA_NOT_FINITE = 1
     LOSS_NOT_FINITE = 2
-    LABELS_NOT_FINITE = 3
+    LABELS_INVALID = 3
     DRAWS_NOT_FINITE = 4
     NO_MINIMISER = 5
     NOT_CONVERGED = 6
@@ -33,7 +33,9 @@ _EXPLANATIONS = {
         "(0, 1, 2, … for more than two classes)"
     ),
     Status.LOSS_NOT_FINITE: "the loss of the model {model}{prior} is NaN or infinite",
-    Status.LABELS_NOT_FINITE: "the method {method} returned labels or weights that are NaN",
+    Status.LABELS_INVALID: (
+        "the method {method} returned labels that are NaN, negative, or over 1 in all for a row"
+    ),
     Status.DRAWS_NOT_FINITE: "the sampler {sampler} returned NaN or infinity",
     Status.NO_MINIMISER: (
         "the risk has no minimiser: it keeps falling as the weights grow, as on separable rows "

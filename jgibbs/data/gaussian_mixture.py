@@ -46,6 +46,8 @@ class GaussianMixture(Data):
     d: int | None = count(None)
     class_prior: Setting = setting(None, low=0, high=1, strict=True, ndim=1)
 
+    _sealed = ("sample",)
+
     def __check_init__(self) -> None:
         if self.mean is not None:
             if self.mu is not None:

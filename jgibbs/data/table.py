@@ -28,6 +28,8 @@ class Table(Data):
     y: Float[np.ndarray, " rows"]
     labels: tuple[str, ...] = eqx.field(static=True)
 
+    _sealed = ("sample",)
+
     def __init__(
         self, x: ArrayLike, y: ArrayLike, *, standardize: bool = True, intercept: bool = True
     ) -> None:

@@ -37,6 +37,7 @@ from jgibbs.errors import InputError
 from jgibbs.methods.labelers import HardLabels, Labeler, PerClass, Votes
 from jgibbs.optimize import minimise
 
+_ROUNDING = 1e-4
 _DRAWN_TEACHER = (
     'a teacher that is a Gibbs draw has no gradient. Relax it with teacher="average", '
     "the posterior's mean prediction"
@@ -203,11 +204,14 @@ class PseudoLabel(Method):
             )
         gate = self._gate(votes, thresholds)
         mass = jnp.where(pool.present, mass if gate is None else mass * gate, 0)
-        finite = status_unless(jnp.isfinite(mass.sum()), Status.LABELS_NOT_FINITE)
+        # NaN fails this too. A sum of misses vectorises, unlike `all`.
+        total = sum_classes(jnp.where(mass >= -_ROUNDING, mass, jnp.inf))
+        misses = jnp.where(total <= 1 + _ROUNDING, 0, jnp.ones_like(total)).sum()
+        valid = status_unless(misses == 0, Status.LABELS_INVALID)
         # Given S, a gate or a drawn teacher leaves the labels with no density to compare.
         law = labeler.law(votes) if gate is None and self.teacher != "gibbs" else None
         return Prepared(
-            self._rows(pool, mass), mass[None], law, first_failure(teacher.status, finite)
+            self._rows(pool, mass), mass[None], law, first_failure(teacher.status, valid)
         )
 
     def _gate(self, votes: Votes, thresholds: Array) -> Float[Array, " rows"] | None:

@@ -2,6 +2,7 @@
 
 import abc
 import math
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -39,6 +40,7 @@ class LinearModel(RidgeModel):
     """
 
     linear_score = True
+    _sealed: ClassVar[tuple[str, ...]] = ("loss", "score")
 
     @abc.abstractmethod
     def score_loss(self, score: Array, y: Array) -> Array:

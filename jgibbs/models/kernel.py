@@ -44,6 +44,7 @@ class GaussianKernel(Model):
     symmetric = _of_head("symmetric")
     linear_odd = _of_head("linear_odd")
     unpenalised = _of_head("unpenalised")
+    _sealed = ("loss", "score", "penalty")
 
     def __check_init__(self) -> None:
         if not eqx.is_inexact_array(self.centres) or self.centres.ndim != 2:

@@ -10,6 +10,7 @@ class MeanEstimation(Model):
     """The loss ‖w − yx‖². It classifies by the sign of w·x."""
 
     convex = quadratic = linear_odd = True
+    _sealed = ("loss", "score", "penalty")
 
     def loss(self, w: Weights, x: Features, y: Scalar) -> Scalar:
         return jnp.sum((w - y * x) ** 2)

@@ -16,6 +16,7 @@ class _Piecewise(LinearModel):
 
     hinges: ClassVar[tuple[tuple[float, float, float], ...]]  # knot, linear, square
     smooth = False
+    _sealed = ("loss", "score", "score_loss")
 
     def gaussian_loss(self, w: Weights, mean: Features, sigma: Scalar, y: Scalar) -> Scalar:
         centre, spread = score_law(w, mean, sigma)

@@ -12,6 +12,7 @@ class Squared(LinearModel):
     """The loss (1 − y w·x)²/4 + (ν/2)‖w‖², whose minimiser solves one linear system."""
 
     convex = quadratic = linear_odd = True
+    _sealed = ("loss", "score", "score_loss", "penalty")
 
     def score_loss(self, score: Array, y: Array) -> Array:
         return (1 - y * score) ** 2 / 4

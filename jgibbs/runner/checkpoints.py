@@ -4,6 +4,7 @@ import json
 import time
 import warnings
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +18,19 @@ _Piece = tuple[np.ndarray, Values]
 
 
 class Checkpoints:
-    """Each file names its own settings, so that damage to one loses that one alone."""
+    """Each file names its own settings, so that damage to one loses that one alone.
 
-    def __init__(self, folder: Path | None, identity: dict) -> None:
-        self._folder, self._identity = folder, identity
+    The files that the run `replaces` stay until it has blocks of its own to show.
+    """
+
+    def __init__(self, folder: Path | None, identity: dict, replaces: Iterable[Path] = ()) -> None:
+        self._folder, self._identity, self._replaces = folder, identity, set(replaces)
         self._saved: list[_Piece] = []
         self._unsaved: list[_Piece] = []
         self._started = self._flushed = time.monotonic()
         for path in pieces_in(folder) if folder else []:
-            self._read(path)
+            if path not in self._replaces:
+                self._read(path)
 
     @property
     def finished(self) -> set[int]:
@@ -45,6 +50,8 @@ class Checkpoints:
         indices, values = _join(pieces)
         self._saved.append((indices, values))
         if self._folder is not None:
+            while self._replaces:
+                self._replaces.pop().unlink(missing_ok=True)
             self._folder.mkdir(exist_ok=True)
             path = self._folder / f"blocks-{indices.min():08d}-{len(indices)}.npz"
             with atomic(path) as partial:

@@ -12,7 +12,8 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-_LIBRARIES = {"jgibbs", "equinox", "jax", "numpy", "numpyro", "optax", *sys.stdlib_module_names}
+_LIBRARIES = {"jgibbs", "equinox", "jax", "numpy", "numpyro", "optax", "scipy"}
+_LIBRARIES |= sys.stdlib_module_names
 
 
 def array_digest(array: Any) -> str:
@@ -35,9 +36,9 @@ def _contents(value: Any, seen: dict[int, Any]) -> Any:
         return value
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
-    if id(value) in seen:  # a function that calls itself
-        return "again"
-    seen = seen | {id(value): value}
+    if id(value) in seen:  # as for a function that calls itself
+        return [seen[id(value)][0]]
+    seen[id(value)] = len(seen), value  # kept alive, so that no other gets its id
     if isinstance(value, list | tuple):
         return [_contents(item, seen) for item in value]
     inner = _inside(value)
@@ -64,7 +65,7 @@ def _inside(value: Any) -> list | None:
     if hasattr(value, "__wrapped__"):  # by jax.jit, staticmethod or the like
         return [value.__wrapped__]
     if isinstance(value, types.FunctionType):
-        read = {name: value.__globals__.get(name) for name in _global_names(value.__code__)}
+        read = list(_globals_read(value.__code__, value.__globals__))
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, captured, read]
     if isinstance(value, type):
@@ -75,12 +76,18 @@ def _inside(value: Any) -> list | None:
 
 def _is_library(value: Any) -> bool:
     module = getattr(value, "__module__", None) or type(value).__module__
+    module = value.__name__ if isinstance(value, types.ModuleType) else module
     return module.split(".")[0] in _LIBRARIES
 
 
-def _global_names(code: types.CodeType) -> Iterator[str]:
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "LOAD_GLOBAL":
-            yield instruction.argval
-        elif isinstance(instruction.argval, types.CodeType):
-            yield from _global_names(instruction.argval)
+def _globals_read(code: types.CodeType, namespace: dict[str, Any]) -> Iterator[Any]:
+    """Each global that the code loads, and each attribute that it takes from a user's module."""
+    last = None
+    for step in dis.get_instructions(code):
+        in_module = isinstance(last, types.ModuleType) and not _is_library(last)
+        if step.opname == "LOAD_GLOBAL":
+            yield (last := namespace.get(step.argval))
+        elif in_module and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            yield (last := getattr(last, step.argval, None))
+        elif isinstance(step.argval, types.CodeType):
+            yield from _globals_read(step.argval, namespace)

@@ -127,6 +127,8 @@ def _two_stage(
 ) -> dict[str, float]:
     d, norm = _geometry(data)
     n, m, threshold, abstain = labeling
+    if m and n * norm**2 < d * data.sigma**2:  # the teacher's direction is mostly noise
+        return {}
     share = 0.5 if data.class_prior is None else np.ravel(data.class_prior)[-1]
     numbers = np.array([n, m / n, data.sigma, d, threshold, norm, share], np.float64)
     return _finite(_limit(experiment.model, numbers, abstain if threshold > 0 else "drop"))

@@ -1,5 +1,7 @@
 """One data set's posterior, to look at."""
 
+from numbers import Integral
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -42,13 +44,13 @@ def posterior(
     if not experiment.finite_alpha:
         raise InputError("a posterior needs a finite alpha; at infinity it is one point")
     for name, value, least in (("trial", trial, 0), ("chains", chains, 1), ("draws", draws, 1)):
-        if not isinstance(value, int) or value < least:
+        if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number, at least {least}, not {value!r}")
     place = divmod(trial, experiment.data.block_size(experiment.sizes))
     with precision(dtype):
         numbers = np.array([check_seed(seed), *place], np.uint32)
         mode, samples, status, diagnostics = jax.device_get(
-            _sample(experiment, numbers, chains, draws)
+            _sample(experiment, numbers, int(chains), int(draws))
         )
     if status.any():
         raise UntrustedError(experiment.explain(Status(status[status != 0].min())))

@@ -81,10 +81,13 @@ def difference(result: xr.Dataset, of: Mapping[str, Any], against: Mapping[str, 
     blocks = result[[f"{name}_blocks" for name in STATISTICS if f"{name}_blocks" in result]]
     blocks = blocks.reset_coords(drop=True)
     try:
-        gaps = blocks.sel(of, drop=True) - blocks.sel(against, drop=True)
+        first, second = (blocks.sel(cells, drop=True) for cells in (of, against))
     except KeyError as error:
         raise InputError(f"the result has no cells at {dict(of)} or {dict(against)}") from error
-    columns = {}
+    for axis in first.indexes.keys() & second.indexes.keys():
+        if not first.indexes[axis].equals(second.indexes[axis]):
+            raise InputError(f"pick one {axis} on either side, or the same list on both")
+    gaps, columns = first - second, {}
     for name, values in gaps.items():
         name = str(name).removesuffix("_blocks")
         columns[name] = values.mean("block", skipna=False)

@@ -54,16 +54,35 @@ def rebuild(described: Any, name: str, replacements: dict[str, Any]) -> Any:
         return float(described)
     if not isinstance(described, dict):
         return described
-    if name in replacements:
-        if changed := next(differences(described, describe(replacements[name]), name), None):
-            raise InputError(f"this is not the {name} that the result was made with: {changed}")
-        return replacements[name]
     fields = {key: item for key, item in described.items() if key != "type"}
-    stored = not any(isinstance(item, dict) and "sha256" in item for item in fields.values())
-    if described.get("type") not in _BUILT_IN or "code" in described or not stored:
+    hashed = any(isinstance(item, dict) and "sha256" in item for item in fields.values())
+    stored = described.get("type") in _BUILT_IN and "code" not in described and not hashed
+    # The values given for an axis need not include those that are stored.
+    if name in replacements and (not stored or isinstance(replacements[name], eqx.Module)):
+        return _matching(described, name, replacements[name])
+    if not stored:
         raise InputError(f"the result does not hold its {name}; pass it as {name}=...")
     rebuilt = {key: rebuild(item, key, replacements) for key, item in fields.items()}
     return _BUILT_IN[described["type"]](**rebuilt)
+
+
+def _matching(described: dict, name: str, given: Any) -> Any:
+    given = list(given.values()) if isinstance(given, dict) else given
+    changed = "none was given"
+    for part in given if isinstance(given, list | tuple) else [given]:
+        if not (changed := next(differences(described, describe(part), name), "")):
+            return part
+    raise InputError(f"this is not the {name} that the result was made with: {changed}")
+
+
+def part_names(described: Any) -> set[str]:
+    """The names under which a description holds something other than a plain value."""
+    if isinstance(described, list):
+        return set().union(*map(part_names, described))
+    if not isinstance(described, dict):
+        return set()
+    nested = {key: item for key, item in described.items() if isinstance(item, dict | list)}
+    return nested.keys() | part_names(list(nested.values()))
 
 
 def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:

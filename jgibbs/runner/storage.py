@@ -15,6 +15,7 @@ from jgibbs.tables import write_csv
 
 FORMAT_VERSION = 1
 RESULT, TABLE, FIGURE, CHECKPOINTS = "result.nc", "result.csv", "result.png", "checkpoints"
+FILES = (RESULT, TABLE, FIGURE)
 
 
 def provenance(settings: dict) -> dict[str, str | int]:

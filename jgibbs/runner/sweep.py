@@ -5,6 +5,7 @@ import json
 import math
 import warnings
 from collections.abc import Iterable
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ from jgibbs.runner.executors import Pool, hardware_of, open_pool
 from jgibbs.runner.grid import Axes, Grid, build_grid
 from jgibbs.runner.plan import Plan, check_result_size, make_plan
 from jgibbs.runner.result import build_result
-from jgibbs.runner.settings import describe, rebuild
+from jgibbs.runner.settings import describe, part_names, rebuild
 from jgibbs.runner.summary import Summary, summarise
 from jgibbs.simulation import STATISTICS, Estimate, Experiment
 from jgibbs.simulation.statistics import select_statistics
@@ -80,8 +81,12 @@ def sweep(
     seed, wanted = check_seed(seed), select_statistics(statistics)
     if rtol is not None and not 0 < rtol < math.inf:
         raise InputError(f"rtol must be above 0, not {rtol}")
+    if not isinstance(max_trials, Integral) or max_trials < 1:
+        raise InputError(f"max_trials must be a whole number, at least 1, not {max_trials!r}")
     grid = build_grid(experiment, {} if axes is None else axes)
     cells = grid.experiments
+    if "prior_scale" in grid.axes and not any(cell.uses_prior for cell in cells):
+        raise InputError("prior_scale has no effect at alpha = ∞. Give a finite alpha")
     twins = [_supervised_twin(cell, grid) for cell in cells if baseline]
     plan = make_plan(
         cells + twins, hardware_of(client), trials=trials, seed=seed, dtype=dtype, wanted=wanted
@@ -94,7 +99,7 @@ def sweep(
         "seed": seed,
         "dtype": dtype,
         "statistics": describe(wanted),
-        "baseline": baseline,
+        "baseline": bool(baseline),
     }
     blocks = most = plan.blocks
     if rtol is not None:
@@ -103,9 +108,10 @@ def sweep(
 
     folder = None if out is None else Path(out)
     with locked(folder) if folder else contextlib.nullcontext():
-        if folder:
-            blocks = _check_folder(folder, identity, overwrite, blocks, most)
-        checkpoints = Checkpoints(folder and folder / storage.CHECKPOINTS, identity)
+        if folder and not overwrite:
+            blocks = _check_folder(folder, identity, blocks, most)
+        replaced = _files_in(folder) if folder and overwrite else []
+        checkpoints = Checkpoints(folder and folder / storage.CHECKPOINTS, identity, replaced)
         with open_pool(plan, client) as pool:
             while True:
                 _run_missing(plan, pool, checkpoints, blocks, progress)
@@ -140,8 +146,11 @@ def replay(result: xr.Dataset, **parts: Any) -> xr.Dataset:
     """Run a result's sweep again, from the settings that it stores.
 
     A table and a user's own parts are not stored, so pass them by name, as in `data=table`.
+    For an axis, pass its values.
     """
     settings = json.loads(result.attrs["settings"])
+    if unknown := parts.keys() - part_names([settings["experiment"], settings["axes"]]):
+        raise InputError(f"replay takes only parts, and this sweep has none called {min(unknown)}")
     axes: dict[str, Any] = {}
     for name in settings["order"]:
         values, labels = rebuild(settings["axes"][name], name, parts), settings["labels"][name]
@@ -161,25 +170,24 @@ def _supervised_twin(cell: Experiment, grid: Grid) -> Experiment:
     return cell.set(method=Supervised(), lam=0, eta=None)
 
 
-def _check_folder(folder: Path, identity: dict, overwrite: bool, blocks: int, most: int) -> int:
+def _files_in(folder: Path) -> list[Path]:
+    return [*(folder / name for name in storage.FILES), *pieces_in(folder / storage.CHECKPOINTS)]
+
+
+def _check_folder(folder: Path, identity: dict, blocks: int, most: int) -> int:
     """Make sure that the run loses nothing in the folder. Returns the blocks to start with."""
-    files = (storage.RESULT, storage.TABLE, storage.FIGURE)
-    if overwrite:
-        for path in [*(folder / name for name in files), *pieces_in(folder / storage.CHECKPOINTS)]:
-            path.unlink(missing_ok=True)
-    elif not (folder / storage.RESULT).exists():
-        refuse_to_overwrite(folder, files)
-    else:
-        old = storage.load(folder)
-        settings = json.loads(old.attrs["settings"])
-        refuse_other_settings(folder, {name: settings.get(name) for name in identity}, identity)
-        if old.sizes["block"] > most:
-            raise InputError(
-                f"{folder} holds a result with more trials ({int(old['trials'].min())}). Ask for "
-                "at least as many, choose another folder, or pass --overwrite (overwrite=True)"
-            )
-        return max(blocks, old.sizes["block"])
-    return blocks
+    if not (folder / storage.RESULT).exists():
+        refuse_to_overwrite(folder, storage.FILES)
+        return blocks
+    old = storage.load(folder)
+    settings = json.loads(old.attrs["settings"])
+    refuse_other_settings(folder, {name: settings.get(name) for name in identity}, identity)
+    if old.sizes["block"] > most:
+        raise InputError(
+            f"{folder} holds a result with more trials ({int(old['trials'].min())}). Ask for "
+            "at least as many, choose another folder, or pass --overwrite (overwrite=True)"
+        )
+    return max(blocks, old.sizes["block"])
 
 
 def _run_missing(

@@ -70,6 +70,8 @@ def simulate(
     statistics: str | Iterable[str] | None = None,
 ) -> Blocks:
     """The block values behind `estimate`, for paired differences and functions of them."""
+    if isinstance(key, Integral):
+        raise InputError(f"key must be a JAX key, such as jax.random.key({key})")
     blocks = count_blocks(trials, experiment.data.block_size(experiment.sizes))
     values, status_counts = run_blocks(experiment, key, blocks, select_statistics(statistics))
     values = _nan_unless_trusted(values, status_counts)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import inspect
 import math
 from collections.abc import Iterator
 from numbers import Real
@@ -117,6 +118,11 @@ class Experiment(Part):
         return round(round(self.lam * self.n, 9))  # so that 0.7 × 5 is a half, as it reads
 
     @property
+    def uses_prior(self) -> bool:
+        """Whether the learner, or its teacher, has a posterior and not just a minimiser."""
+        return self.finite_alpha or getattr(self.method, "teacher_alpha", None) is not None
+
+    @property
     def sizes(self) -> Sizes:
         pool = self.m if self.method.uses_unlabeled else 0
         if self.method.uses_unlabeled and self.m == 0 and self.data.unlimited:
@@ -189,9 +195,14 @@ class Experiment(Part):
             ]
 
     def _holder(self, name: str) -> tuple[tuple[str, ...], Part]:
-        for path, part in self._parts():
-            if name in _fields(part):
-                return path, part
+        holders = [(path, part) for path, part in self._parts() if name in _fields(part)]
+        kinds = [type(part) for _, part in holders]
+        # Our own parts share a name only where the first one's value serves both.
+        if len(kinds) > 1 and any(_is_users_field(kind, name) for kind in kinds):
+            both = " and ".join(kind.__name__ for kind in kinds)
+            raise InputError(f"{both} each have a setting named {name}. Rename it in your part")
+        if holders:
+            return holders[0]
         known = sorted({field for _, part in self._parts() for field in _fields(part)})
         close = difflib.get_close_matches(name, known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"It has {', '.join(known)}"
@@ -200,3 +211,7 @@ class Experiment(Part):
 
 def _fields(part: Part) -> dict[str, dataclasses.Field]:
     return {field.name: field for field in dataclasses.fields(part) if field.init}
+
+
+def _is_users_field(kind: type, name: str) -> bool:
+    return not kind.__module__.startswith("jgibbs.") and name in inspect.get_annotations(kind)

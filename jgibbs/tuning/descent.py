@@ -178,7 +178,10 @@ class Descent:
         for index in np.flatnonzero(falling & open_ended & (np.abs(end - start) > _FAR)):
             if (name := space.name_at(int(index))) != "gate":  # its weights grow to sharpen it
                 way = "grows" if end[index] > start[index] else "shrinks"
-                cause = f"the objective keeps falling as {name} {way}. Give it bounds"
+                cause = (
+                    f"the objective keeps falling as {name} {way}. "
+                    "Give it bounds, a start further that way, or more steps"
+                )
                 raise self._diverged(end, self.steps - 1, cause)
 
     def _diverged(self, point: Point, step: int, cause: str) -> UntrustedError:

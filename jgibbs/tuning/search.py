@@ -176,8 +176,8 @@ def _space(
         if name in CUTOFFS:  # finite, as far enough up there is no row left to reject
             top = as_cutoff(name, lowest_threshold(experiment) + _NO_ROW_KEPT * scale)
             high = min(high, max(top, *(place[name].max() for place in places)))
-        metadata, unit = experiment.field(name).metadata, scale if name in CUTOFFS else None
-        knobs.append(Knob.of(places[0][name], metadata, (low, high), unit))
+        unit = scale if name in CUTOFFS else None
+        knobs.append(Knob.of(places[0][name], experiment.field(name), (low, high), unit))
     return Space(tuple(bounds), tuple(knobs))
 
 

@@ -1,7 +1,8 @@
 """Coordinates for the tuned settings, in which a step of 1 is a large but sensible change."""
 
+import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -24,7 +25,9 @@ _WARPS: dict[str, tuple[Callable, Callable]] = {
     "log1p": (jnp.expm1, jnp.log1p),
     "logit": (jax.nn.sigmoid, jax.scipy.special.logit),
 }
-_LINEAR_SHARE = 0.05  # of its start, below which a setting that may be 0 leaves the log scale
+_LINEAR_SHARE = (
+    0.05  # of its default or start, below which a setting that may be 0 leaves the log scale
+)
 _WEIGHT_UNIT = 0.25
 
 
@@ -44,10 +47,12 @@ class Knob(eqx.Module):
     unit: Setting = eqx.field(converter=np.asarray)
 
     @staticmethod
-    def of(start: Any, metadata: Mapping, bounds: Bounds, unit: float | None = None) -> "Knob":
+    def of(
+        start: Any, field: dataclasses.Field, bounds: Bounds, unit: float | None = None
+    ) -> "Knob":
         """The scale that suits a setting's declared range. `unit` is given for a threshold."""
-        low, high = metadata.get("bounds", (-math.inf, math.inf))
-        strict, limits = metadata.get("strict"), np.asarray(bounds, np.float64)
+        low, high = field.metadata.get("bounds", (-math.inf, math.inf))
+        strict, limits = field.metadata.get("strict"), np.asarray(bounds, np.float64)
         if not eqx.is_array(start):
             return Knob(start, limits, "linear", 0.0, 1.0, _WEIGHT_UNIT)
         if math.isfinite(high - low):
@@ -58,7 +63,8 @@ class Knob(eqx.Module):
             return Knob(start, limits, "linear", 0.0, 1.0, unit or np.abs(start).max() or 1.0)
         if strict:
             return Knob(start, limits, "log", float(low), 1.0, 1.0)
-        typical = (start - low).max() or 1.0
+        usual = field.default if isinstance(field.default, float) and field.default > low else start
+        typical = np.max(usual - low) or 1.0
         return Knob(start, limits, "log1p", float(low), _LINEAR_SHARE * typical, 1.0)
 
     @property

@@ -62,6 +62,10 @@ def test_a_file_gives_the_result_of_the_bundled_set_that_it_holds(run):
         ("logistic --sampler nuts", "needs a finite alpha"),
         ("logistic --method guess", "method must be one of"),
         ("wine --model logistic", "two-class model"),
+        ("mean --prior-scale 2", "needs a finite --alpha"),
+        ("mean --alpha 10 --draws 64", "--draws needs --sampler"),
+        ("mean --label y", "--label needs a table"),
+        ("logistic --centres 5 --sigma 1,5", "sigma takes one value"),
         ("nowhere.csv", "nowhere.csv"),
     ],
 )

@@ -18,6 +18,7 @@ SOURCES = {
     "global": "T = {}\ndef part(x): return (lambda: x - T)()",
     "array": "T = np.full(3, {})\ndef part(x): return x - T",
     "namespace": "c = SimpleNamespace(t={})\ndef part(x): return x - c.t",
+    "module": "c = type(np)('config')\nc.T = {}\ndef part(x): return x - c.T",
     "helper": "def cut(): return {}\ndef part(x): return x - cut() if x else part(1)",
     "partial": "part = functools.partial(np.subtract, {})",
     "jitted": "part = jax.jit(lambda x: x - {})",

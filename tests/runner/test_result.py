@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import jgibbs as jg
 from jgibbs.runner.controls import subtract_controls
-from tests.experiments import MEAN
+from tests.experiments import LOGISTIC, MEAN
 from tests.helpers import assert_agrees
 
 AXES = {"lam": [1, 4], "threshold": [0.0, 0.5]}
@@ -110,3 +110,24 @@ def test_gates_that_differ_only_in_what_they_capture_are_different_cells():
     by_gate = jg.sweep(MEAN.set(threshold=None), {"gate": gates}, trials=32)
     by_threshold = jg.sweep(MEAN, {"threshold": [0.5, 2]}, trials=32)
     np.testing.assert_allclose(by_gate["keep_rate"], by_threshold["keep_rate"])
+
+
+def test_a_difference_between_other_lists_is_refused():
+    result = jg.sweep(MEAN, AXES, trials=32)
+    with pytest.raises(jg.InputError, match="pick one lam"):
+        jg.difference(result, {"lam": [1, 4]}, {"lam": [1]})
+
+
+def test_replay_takes_an_axis_of_tables_and_nothing_unknown():
+    x, y = np.random.default_rng(0).normal(size=(2, 200, 2)), np.arange(200) % 2
+    tables = {"a": jg.Table(x[0], y), "b": jg.Table(x[1], y)}
+    result = jg.sweep(MEAN, {"data": tables}, trials=32)
+    again = jg.replay(result, data=tables)
+    xr.testing.assert_identical(again, result)
+    with pytest.raises(jg.InputError, match="none called trials"):
+        jg.replay(result, trials=64)
+
+
+def test_no_formula_is_given_where_the_teacher_has_no_direction():
+    result = jg.sweep(LOGISTIC, {"mu": [0, 0.7]}, trials=32)
+    assert result["gen_error_theory"].isnull().values.tolist() == [True, False]

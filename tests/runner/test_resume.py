@@ -96,6 +96,13 @@ def test_another_run_does_not_replace_a_result_unasked(tmp_path, experiment, opt
     assert jg.load(tmp_path)["risk"] != first["risk"]
 
 
+def test_overwriting_keeps_the_old_result_until_the_new_run_works(tmp_path):
+    first = jg.sweep(MEAN, trials=32, out=tmp_path)
+    with pytest.raises(jg.InputError, match="a Gibbs teacher needs"):
+        jg.sweep(MEAN.set(teacher="gibbs"), trials=32, out=tmp_path, overwrite=True)
+    xr.testing.assert_identical(jg.load(tmp_path), first)
+
+
 def test_other_data_are_refused(tmp_path):
     x, y = np.random.default_rng(0).normal(size=(200, 2)), np.arange(200) % 2
     jg.sweep(MEAN.set(data=jg.Table(x, y)), trials=32, out=tmp_path)

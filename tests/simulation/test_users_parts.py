@@ -39,6 +39,11 @@ class NanLabels(jg.Labeler):
         return jnp.log(votes.log_odds)
 
 
+class LogOdds(jg.Labeler):
+    def label(self, key, votes):
+        return votes.log_odds
+
+
 class OneDraw(jg.Sampler):
     def sample(self, key, target, mode):
         return jg.Posterior(mode)
@@ -84,9 +89,34 @@ def test_the_wrong_shape(role, part):
         ("model", NanLoss()),
         ("data", ZeroOneLabels()),
         ("labeler", NanLabels()),
+        ("labeler", LogOdds()),
         ("sampler", NanDraws()),
     ),
 )
 def test_values_that_make_no_sense(role, part):
     with pytest.raises(jg.UntrustedError, match=type(part).__name__):
         run(role, part)
+
+
+@pytest.mark.parametrize(
+    ("base", "method"),
+    [
+        (jg.GaussianMixture, "sample"),
+        (jg.Table, "sample"),
+        (jg.Logistic, "loss"),
+        (jg.MeanEstimation, "loss"),
+        (jg.Squared, "penalty"),
+        (jg.Ramp, "score_loss"),
+    ],
+)
+def test_what_a_closed_form_assumes_cannot_be_replaced(base, method):
+    with pytest.raises(jg.InputError, match=f"Mine cannot replace {method}"):
+        type(base)("Mine", (base,), {method: lambda *_: 0.0})
+
+
+def test_a_name_that_two_parts_use_is_not_guessed():
+    class Blurred(jg.HardLabels):
+        sigma: float = jg.setting(1.0)
+
+    with pytest.raises(jg.InputError, match="GaussianMixture and Blurred each have .* sigma"):
+        jg.sweep(MEAN.set(labeler=Blurred()), {"sigma": [1, 3]})

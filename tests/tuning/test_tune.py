@@ -152,8 +152,7 @@ def test_one_number_starts_every_class_of_a_threshold_for_each():
 )
 def test_coordinates_round_trip_and_stay_in_bounds(name, value, move):
     experiment = mean_problem(method=jg.PNU()) if name == "mix" else mean_problem()
-    metadata = experiment.field(name).metadata
-    space = Space((name,), (Knob.of(np.asarray(0.5), metadata, (0.005, 0.995)),))
+    space = Space((name,), (Knob.of(np.asarray(0.5), experiment.field(name), (0.005, 0.995)),))
     point = space.point({name: np.asarray(value)})
     assert space.settings(point)[name] == pytest.approx(value)
     assert 0.005 <= space.settings(point + move)[name] <= 0.995
