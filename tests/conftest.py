@@ -21,6 +21,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def free_compiled_programs():
+    """Each holds memory maps, and Linux aborts a process that has 65,530 of them."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64():
