@@ -65,13 +65,14 @@ def run_blackjax(warmup: int, key: jax.Array, rows: jax.Array) -> jax.Array:
     return jax.lax.scan(lambda s, key: (step(key, s)[0], s.position), state, keys)[1]
 
 
-def draw(run: Callable, rows: np.ndarray, lanes: int, jit: Callable = jax.jit):
-    """Every data set's draws, timed after compiling on one batch."""
+def draw(run: Callable, rows: np.ndarray, lanes: int, jit: Callable = jax.jit, repeats: int = 1):
+    """Every data set's draws, and their mean CPU seconds after compiling on one batch."""
     batch = jit(lambda keys, rows: map_in_lanes(lambda one: run(*one), (keys, rows), lanes))
     keys = jax.random.split(jax.random.key(0), len(rows))
     batches = [(keys[i : i + lanes], rows[i : i + lanes]) for i in range(0, len(rows), lanes)]
     jax.block_until_ready(batch(*batches[0]))
-    return timed(lambda: np.concatenate([batch(*inputs) for inputs in batches]))
+    runs = [timed(lambda: np.concatenate([batch(*b) for b in batches])) for _ in range(repeats)]
+    return runs[0].value, np.mean([run.cpu for run in runs])
 
 
 def quantities(draws: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -92,12 +93,13 @@ def main() -> None:
     sweeps_jit = functools.partial(outermost_jit, one_core=True)
     for d in MU:
         rows = signed_rows(d)
-        draws, _, cpu = draw(run_jgibbs, rows, cpu_lanes(N + M, d, LEARNER), sweeps_jit)
+        # Repeated, so that it is timed for about as long as a peer is.
+        draws, cpu = draw(run_jgibbs, rows, cpu_lanes(N + M, d, LEARNER), sweeps_jit, repeats=20)
         ours = quantities(draws, rows)
         our_rate = effective_samples(ours) / cpu
         print(f"d = {d}: jgibbs gives {our_rate:,.0f} effective samples a CPU second")
         for name, run in (("NumPyro", run_numpyro), ("BlackJAX", run_blackjax)):
-            draws, _, cpu = draw(functools.partial(run, options.warmup), rows, options.lanes)
+            draws, cpu = draw(functools.partial(run, options.warmup), rows, options.lanes)
             theirs = quantities(draws, rows)
             rate = effective_samples(theirs) / cpu
             gap, se = jg.Estimate.of((ours - theirs).mean(axis=1).T)

@@ -50,7 +50,7 @@ class Term(eqx.Module):
 
     def __init__(self, model: Model, rows: Rows, scale: Setting = 1.0) -> None:
         self.model, self.rows, self.scale = model, rows, scale
-        self.mass, self.occupied = rows.weight.sum(), rows.present.any()
+        self.mass, self.occupied = rows.weight.sum(), rows.last_present >= 0
 
     def __call__(self, w: Weights) -> Scalar:
         # With no row present, none can stand in for the padding, so the whole term is cut off.

@@ -5,7 +5,7 @@ import functools
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 
 class Rows(eqx.Module):
@@ -28,11 +28,14 @@ class Rows(eqx.Module):
     def present(self) -> Bool[Array, " rows"]:
         return sum_classes(jnp.abs(jnp.atleast_2d(self.weight))) != 0
 
+    @property
+    def last_present(self) -> Int[Array, ""]:
+        """Its position, or −1 if there is none. A maximum vectorises, unlike `argmax` and `any`."""
+        return jnp.where(self.present, jnp.arange(self.x.shape[-1], dtype=jnp.int32), -1).max()
+
     def without_padding(self) -> "Rows":
         """Overwrite each row of weight 0 with a real row, since 0 × NaN is not 0."""
-        present = self.present
-        # The last such row, since a maximum vectorises and argmax does not.
-        donor = jnp.where(present, jnp.arange(len(present), dtype=jnp.int32), 0).max()
+        present, donor = self.present, self.last_present
 
         def fill(values: Array) -> Array:
             return jnp.where(present, values, jnp.nan_to_num(values[..., donor, None]))

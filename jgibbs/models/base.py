@@ -66,7 +66,11 @@ def linear_gaussian_error(w: Weights, mean: Features, sigma: Scalar, y: Scalar) 
 @jax.custom_jvp
 def softplus(z: Array) -> Array:
     """log(1 + eᶻ), whose derivatives cost one sigmoid and no logarithm."""
-    return jnp.logaddexp(z, 0)
+    # XLA does not vectorise log1p(u). It is 2 artanh(s) with s ≤ 1/3, a quick series.
+    u = jnp.exp(-jnp.abs(z))
+    s = u / (2 + u)
+    powers = np.arange(31 if u.dtype == jnp.float64 else 13, 0, -2)
+    return jnp.maximum(z, 0) + s * jnp.polyval((2 / powers).astype(u.dtype), s * s)
 
 
 softplus.defjvps(lambda tangent, _, z: tangent * jax.nn.sigmoid(z))

@@ -29,8 +29,8 @@ def newton(
     """The minimiser, whether the search converged, and whether the objective was finite."""
     convex = objective.has("convex")
     eps = float(jnp.finfo(start.dtype).eps)
-    # The last step is taken unchecked, and squares the error: 1e-8 in float64, 1e-6 in float32.
-    tolerance = 1e-4 if start.dtype == jnp.float64 else 1e-3
+    # The last step is taken unchecked, and squares the error: 1e-7 in float64, 4e-6 in float32.
+    tolerance = 3e-4 if start.dtype == jnp.float64 else 2e-3
 
     def advance(carry: tuple[Int[Array, ""], _State]) -> tuple[Int[Array, ""], _State]:
         evaluations, state = carry

@@ -20,7 +20,7 @@ from jgibbs.simulation.statistics import Selection
 
 _FREE_PADDING = 1024  # up to this many numbers a trial, padding costs less than compiling
 _CPU_CHUNK_NUMBERS = 2**17  # enough work to hide the cost of a call
-_MOST_CHUNK_NUMBERS = 2**22
+_MOST_CHUNK_BYTES = 2**24  # larger buffers are mapped afresh on every call
 _COPIES = 4  # of a trial's rows, alive at once while it is drawn or fitted
 _SOLVER_VECTORS = 32  # of weights, in the memory of L-BFGS
 _CHAIN_DRAWS = 1024  # held at once, with their random numbers
@@ -127,7 +127,7 @@ def make_plan(
             f"{_gigabytes(hardware.memory)} is free. Lower lam, n or d, or use float32"
         )
     if hardware.is_cpu:
-        chunk, cells_at_once = min(_cpu_chunk(group) for group in groups), 1
+        chunk, cells_at_once = min(_cpu_chunk(group, itemsize) for group in groups), 1
         workers = min(hardware.workers, max(1, hardware.memory // (2 * chunk * block_bytes)))
     else:
         budget, workers = hardware.memory // 3, hardware.workers
@@ -200,14 +200,14 @@ def _cell_numbers(group: Group, hardware: Hardware) -> int:
     return numbers * min(lanes, group.block_size)
 
 
-def _cpu_chunk(group: Group) -> int:
+def _cpu_chunk(group: Group, itemsize: int) -> int:
     """It does not depend on the number of trials, so a longer run repeats a shorter one exactly."""
     rows = sum(group.sizes)
     if group.runs_chains:
         return max(1, min(4, group.cpu_lanes(rows) // BLOCK_SIZE))
     numbers = BLOCK_SIZE * rows * group.parameters
     # The calls for the cells with the fewest rows are short, however large the block is.
-    few = min(4, _MOST_CHUNK_NUMBERS // numbers)
+    few = min(4, _MOST_CHUNK_BYTES // (itemsize * numbers))
     return power_of_two(max(few, min(32, _CPU_CHUNK_NUMBERS // numbers)))
 
 

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
-from scipy.special import expit
+from scipy.special import expit, log_expit
 from scipy.stats import norm
 
 import jgibbs as jg
+from jgibbs.models.base import softplus
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -48,3 +49,10 @@ def test_a_linear_network_is_softmax_regression():
     module = eqx.nn.Linear(2, 3, use_bias=False, key=jax.random.key(0))
     w, x = jnp.arange(6.0) - 2, jnp.array([0.3, -1.0])
     assert jg.Network(module=module).loss(w, x, 2) == pytest.approx(jg.Softmax().loss(w, x, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_softplus_is_right_to_rounding(dtype, x64):
+    z = np.r_[np.linspace(-80, 80, 4001), np.inf, -np.inf, np.nan].astype(dtype)
+    expected = -log_expit(-z.astype(np.float64))
+    np.testing.assert_allclose(softplus(z), expected, rtol=4 * np.finfo(dtype).eps)
