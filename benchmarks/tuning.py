@@ -16,12 +16,15 @@ from benchmarks.common import timed
 from jgibbs.core.compiling import outermost_jit, precision
 
 CLASSES = 10
-BOUNDS = (-np.log(CLASSES - 1), 3.0)
-BUDGETS = (10, 20, 40)  # gradient steps
+BOUNDS = (-np.log(CLASSES - 1), 5.0)
+BUDGETS = (10, 20, 40, 120)  # gradient steps
 
 
 def problem() -> jg.Experiment:
-    """Classes spread over a sphere, the commonest five times as common as the rarest."""
+    """Classes spread over a sphere, the commonest five times as common as the rarest.
+
+    The ridge is weak enough that keeping some rows beats keeping all of them, or none.
+    """
     index = np.arange(CLASSES)
     height, angle = 1 - (2 * index + 1) / CLASSES, index * np.pi * (3 - 5**0.5)
     radius = np.sqrt(1 - height**2)
@@ -29,7 +32,7 @@ def problem() -> jg.Experiment:
     shares = np.geomspace(5, 1, CLASSES)
     data = jg.GaussianMixture(mean=means, class_prior=shares / shares.sum())
     method = jg.PseudoLabel(threshold=np.zeros(CLASSES))
-    return jg.Experiment(data, jg.Softmax(nu=0.1), method, n=60, lam=2)
+    return jg.Experiment(data, jg.Softmax(nu=0.003), method, n=40, lam=5)
 
 
 @outermost_jit
