@@ -98,7 +98,7 @@ def compare(ours: Run, peer: Run, name: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
     rounds = parser.parse_args().rounds
     scikit_learn_loop(peers.SOLVERS[0], 0, 2)
     solver = min(peers.SOLVERS, key=lambda solver: timed(scikit_learn_loop, solver, 0, 12).cpu)
