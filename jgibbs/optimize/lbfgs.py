@@ -4,6 +4,7 @@ On a convex function any two points give a valid curvature pair. So a step that 
 refused but remembered, and the pair that it leaves shortens the next one.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -16,43 +17,59 @@ from jgibbs.optimize.search import Search
 
 TOLERANCE = 3e-5
 _MEMORY = 4
+_SHORT = 128
 _PATIENCE = 50  # steps with no gain beyond rounding
 
 
 class _Memory(NamedTuple):
     """The last steps s and the gradient's changes y, in a ring.
 
+    A pair is stored as one iteration ends, and absorbed as the next begins. XLA then writes it
+    in place and keeps the writing out of the products, which halves their time.
+
     Attributes:
+        change: the newest y.
         inverse: of the matrix of s_i·y_j for i no newer than j (Byrd, Nocedal and Schnabel, 1994).
         scale: the inverse curvature that is assumed outside their span.
+        diagonal: the most that any pair has shown of the Hessian's diagonal, which is y_j² / s·y.
     """
 
     steps: Float[Array, "memory parameters"]
     changes: Float[Array, "memory parameters"]
+    change: Weights
     curvatures: Float[Array, " memory"]
     inverse: Float[Array, "memory memory"]
     scale: Scalar
+    diagonal: Weights
 
-    def add(self, slot: Array, step: Weights, change: Weights) -> "_Memory":
-        curvature = _dot(step, change)
-        valid = (curvature > 0) & (curvature < jnp.inf)
-        change, weight = jnp.where(valid, change, 0), jnp.where(valid, 1 / curvature, 0)
-        new = jnp.arange(_MEMORY) == slot
+    def store(self, count: Array, step: Weights, change: Weights) -> "_Memory":
+        step, change = (jnp.where(jnp.isfinite(vector), vector, 0) for vector in (step, change))
+        put = functools.partial(jax.lax.dynamic_update_index_in_dim, index=count % _MEMORY, axis=0)
+        return self._replace(
+            steps=put(self.steps, step), changes=put(self.changes, change), change=change
+        )
+
+    def absorb(self, count: Array) -> "_Memory":
+        """Take in the pair that was stored at this count."""
+        new = jnp.arange(_MEMORY) == count % _MEMORY
+        overlaps = _products(self.steps, self.change)
+        curvature, squares = _dot(new, overlaps), _dot(new, _products(self.changes, self.change))
+        valid = (curvature > 0) & (curvature < jnp.inf) & (squares < jnp.inf)
         inverse = jnp.where(new | new[:, None], 0, self.inverse)
-        column = weight * (new - _dot(inverse, _dot(self.steps, change)))
-        return _Memory(
-            jnp.where(new[:, None] & valid, step, self.steps),
-            jnp.where(new[:, None], change, self.changes),
-            jnp.where(new, jnp.where(valid, curvature, 0), self.curvatures),
-            jnp.where(new, column[:, None], inverse),
-            jnp.where(valid, curvature / _dot(change, change), self.scale),
+        weight = 1 / curvature
+        column = jnp.where(valid, weight * (new - _dot(inverse, overlaps)), 0)
+        return self._replace(
+            curvatures=jnp.where(new, jnp.where(valid, curvature, 0), self.curvatures),
+            inverse=jnp.where(new, column[:, None], inverse),
+            scale=jnp.where(valid, curvature / squares, self.scale),
+            diagonal=jnp.maximum(self.diagonal, jnp.where(valid, weight * self.change**2, 0)),
         )
 
     def solve(self, gradient: Weights) -> Weights:
         """The two-loop recursion, with each loop as one product."""
-        first = _dot(self.inverse, _dot(self.steps, gradient))
+        first = _dot(self.inverse, _products(self.steps, gradient))
         middle = self.scale * (gradient - _dot(self.changes.T, first))
-        second = _dot(self.inverse.T, self.curvatures * first - _dot(self.changes, middle))
+        second = _dot(self.inverse.T, self.curvatures * first - _products(self.changes, middle))
         return middle + _dot(self.steps.T, second)
 
 
@@ -64,7 +81,6 @@ class _Point(NamedTuple):
 
 class _State(NamedTuple):
     best: _Point
-    step: Weights
     memory: _Memory
     damping: Scalar
     stalls: Int[Array, ""]
@@ -75,10 +91,12 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
     eps = float(jnp.finfo(start.dtype).eps)
 
     def advance(carry: tuple[Array, _State]) -> tuple[Array, _State]:
-        count, (best, step, memory, damping, stalls, done) = carry
+        count, (best, memory, damping, stalls, done) = carry
+        memory = memory.absorb(count - 1)
+        step = damping * memory.solve(best.gradient)
         w = best.w - step
         point = _Point(w, *jax.value_and_grad(objective)(w))
-        memory = memory.add(count % _MEMORY, step, best.gradient - point.gradient)
+        memory = memory.store(count, step, best.gradient - point.gradient)
         gain, rounding = best.value - point.value, 8 * eps * jnp.abs(point.value)
         accepted = (gain >= 1e-4 * _dot(step, best.gradient) - rounding) & (rounding < jnp.inf)
         best = select(accepted & ~done, point, best)
@@ -88,13 +106,12 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
         guess = jnp.where((guess > 0) & (guess < jnp.inf), guess, 1)
         memory = memory._replace(scale=jnp.where(count == 0, guess, memory.scale))
         damping = jnp.where(accepted, jnp.minimum(1, 4 * damping), damping / 2)
-        step = jnp.where(done, step, damping * memory.solve(best.gradient))
         # By convexity, ‖gradient‖ times the distance to go bounds what is left to gain.
-        left = jnp.sqrt(slope) * jnp.sqrt(squares + _dot(step, step))
-        flat = left <= TOLERANCE * jnp.abs(best.value)
-        stalls = jnp.where(gain > rounding, 0, stalls + 1)
-        done |= ((count > 0) & accepted & flat) | (slope == 0) & accepted | (stalls > _PATIENCE)
-        return count + 1, _State(best, step, memory, damping, stalls, done)
+        left = jnp.maximum(jnp.sqrt(slope) * jnp.sqrt(squares), gain)
+        flat = (left <= TOLERANCE * jnp.abs(best.value)) & _each_weight_settled(best, memory)
+        stalls = jnp.where(done, stalls, jnp.where(gain > rounding, 0, stalls + 1))
+        done |= accepted & (flat | (slope == 0)) | (stalls > _PATIENCE)
+        return count + 1, _State(best, memory, damping, stalls, done)
 
     def searching(carry: tuple[Array, _State]) -> Bool[Array, ""]:
         # Trials that are done ride along, which spares vmap a select over the whole memory.
@@ -102,17 +119,35 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
 
     zero, vectors = jnp.zeros_like(start), jnp.zeros((_MEMORY, len(start)), start.dtype)
     one, square = jnp.ones((), start.dtype), jnp.zeros((_MEMORY, _MEMORY), start.dtype)
-    memory = _Memory(vectors, vectors, square[0], square, one)
-    first = _State(_Point(start, jnp.inf * one, zero), zero, memory, one, jnp.int32(0), one == 0)
-    _, (best, step, _, _, stalls, done) = jax.lax.while_loop(
+    memory = _Memory(vectors, vectors, zero, square[0], square, one, zero)
+    first = _State(_Point(start, jnp.inf * one, zero), memory, one, jnp.int32(0), one == 0)
+    count, (best, memory, damping, stalls, done) = jax.lax.while_loop(
         searching, advance, (jnp.int32(0), first)
     )
     slope, finite = jnp.linalg.norm(best.gradient), jnp.isfinite(best.value)
     sure = done & (stalls <= _PATIENCE) & (slope > 0)
     # Rounding can stop it a little short. A stall much further off is a failure.
     near = slope * jnp.linalg.norm(best.w) <= 100 * TOLERANCE * jnp.abs(best.value)
+    memory = memory.absorb(count - 1)
+    near &= _each_weight_settled(best, memory)
     # The last step is taken unchecked, and shrinks the error a few times more.
+    step = damping * memory.solve(best.gradient)
     return Search(jnp.where(sure, best.w - step, best.w), done & finite & near, finite, ~sure)
+
+
+def _each_weight_settled(point: _Point, memory: _Memory) -> Bool[Array, ""]:
+    """Whether no single weight has much left to gain.
+
+    Beside a feature in far larger units the others' weights stay tiny for a while, so ‖w‖ says
+    nothing of the distance to go.
+    """
+    settled = point.gradient**2 <= TOLERANCE * jnp.abs(point.value) * memory.diagonal
+    return jnp.where(settled, 0, jnp.ones_like(point.w)).sum() == 0
+
+
+def _products(matrix: Array, vector: Array) -> Array:
+    """XLA vectorises a true product, which repays the call only on long vectors."""
+    return matrix @ vector if len(vector) > _SHORT else _dot(matrix, vector)
 
 
 def _dot(first: Array, second: Array) -> Array:

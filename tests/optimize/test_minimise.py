@@ -45,9 +45,10 @@ def test_one_class_still_has_a_minimiser_with_a_ridge():
 
 
 @pytest.mark.parametrize("features", [40, 150])
-def test_columns_of_very_different_sizes_give_the_minimiser_or_a_failure(features):
+@pytest.mark.parametrize("largest", [None, 1e5])
+def test_columns_of_very_different_sizes_give_the_minimiser_or_a_failure(features, largest):
     x, y = sample(features, 0.3)
-    x *= np.geomspace(1, 1e4, features)
+    x *= np.geomspace(1, 1e4, features) if largest is None else [largest] + [1] * (features - 1)
     peer = LogisticRegression(C=0.1, fit_intercept=False, solver="newton-cholesky", tol=1e-12)
     w, status = fit(jg.Logistic(nu=0.05), x, y)
     assert status == Status.OK or features > 128
