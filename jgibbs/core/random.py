@@ -12,7 +12,6 @@ from jgibbs.core.elementary import erf_inv
 from jgibbs.core.transforms import in_memory
 from jgibbs.errors import InputError
 
-_MANY = 8192
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _ABOVE_MINUS_ONE = np.float32(-1 + 2**-24)
 
@@ -24,16 +23,31 @@ def uniform_rows(key: PRNGKeyArray, columns: int, rows: int) -> Float[Array, "co
 
 def normal_rows(key: PRNGKeyArray, columns: int, rows: int) -> Float[Array, "columns rows"]:
     """Standard normal, in float32."""
-    draw = functools.partial(_signed_uniform, key, columns, rows)
-    # Two short loops are faster than one long one.
-    apart = columns * rows > _MANY
-    return math.sqrt(2) * erf_inv(in_memory(draw, jax.random.key_data(key)[0]) if apart else draw())
+    return _to_normal(_stored_uniform(key, columns, rows))
+
+
+def uniform_and_normal_rows(
+    key: PRNGKeyArray, columns: int, rows: int
+) -> tuple[Float[Array, " rows"], Float[Array, "columns rows"]]:
+    """For each row, one uniform number and `columns` normal ones."""
+    signed = _stored_uniform(key, 1 + columns, rows)
+    return (signed[0] + 1) / 2, _to_normal(signed[1:])
 
 
 def categorical(uniform: Float[Array, " rows"], shares: Float[Array, " classes"]) -> Array:
     """The class of each uniform number. A small change of the shares moves few rows."""
     edges = jnp.cumsum(jax.lax.stop_gradient(shares))[:-1].astype(uniform.dtype)
     return (uniform >= edges[:, None]).sum(axis=0, dtype=jnp.int32)
+
+
+def _to_normal(signed: Array) -> Array:
+    return math.sqrt(2) * erf_inv(signed)
+
+
+@functools.partial(jax.jit, inline=True, static_argnums=(1, 2))
+def _stored_uniform(key: PRNGKeyArray, columns: int, rows: int) -> Array:
+    """Fused with its readers, a number would be drawn again for each of them."""
+    return in_memory(lambda: _signed_uniform(key, columns, rows), jax.random.key_data(key)[0])
 
 
 def _signed_uniform(key: PRNGKeyArray, columns: int, rows: int) -> Array:

@@ -18,7 +18,7 @@ from jgibbs.core import (
     is_traced,
     setting,
 )
-from jgibbs.core.random import categorical, normal_rows, uniform_rows
+from jgibbs.core.random import categorical, normal_rows, uniform_and_normal_rows
 from jgibbs.core.transforms import freeze, refuse_gradient
 from jgibbs.errors import InputError
 
@@ -116,15 +116,14 @@ class GaussianMixture(Data):
         return Gaussians(means, labels, shares, self.sigma, self._root, self.noisy_features)
 
     def sample(self, key: PRNGKeyArray, rows: int) -> Sample:
-        # The first of a row's numbers picks its class, and the others are its noise.
-        means, columns = self.class_means, 1 + self.noisy_features
+        uniform, normal = uniform_and_normal_rows(key, self.noisy_features, rows)
         shares = refuse_gradient(self.class_shares, _DISCRETE_CLASSES)
-        index = categorical(uniform_rows(key, columns, rows)[0], shares)
+        means, index = self.class_means, categorical(uniform, shares)
         if self.classes == 2:
             centres, y = jnp.where(index, means[1, :, None], means[0, :, None]), 2.0 * index - 1
         else:
             centres, y = means.T[:, index], index
-        return self.from_raw((centres + self._noise(normal_rows(key, columns, rows)[1:])).T), y
+        return self.from_raw((centres + self._noise(normal)).T), y
 
     def with_unlabeled_shares(self, shares: Setting) -> Self:
         return self.replace(class_prior=freeze(shares) if is_traced(shares) else shares)
