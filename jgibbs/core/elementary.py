@@ -7,6 +7,7 @@ These use Estrin's scheme, which works on independent halves.
 import contextlib
 import contextvars
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import jax
@@ -89,14 +90,33 @@ sigmoid.defjvps(lambda tangent, value, _: tangent * (value * (1 - value)))
 
 
 @jax.custom_jvp
+@_traced_once
+def log(x: Array) -> Array:
+    """For x ≥ 1. XLA does not vectorise its own in float64."""
+    if x.dtype != jnp.float64:
+        return jnp.log(x)
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    power = (bits >> 52) - 1023
+    mantissa = jax.lax.bitcast_convert_type(bits - (power << 52), x.dtype)
+    value = power * math.log(2) + _log1p(mantissa - 1)
+    return jnp.where(x < jnp.inf, value, x)
+
+
+log.defjvps(lambda tangent, _, x: tangent / x)
+
+
+@jax.custom_jvp
 @_vectorised
 def softplus(z: Array) -> Array:
     """log(1 + eᶻ), whose derivatives cost one sigmoid and no logarithm."""
-    # XLA does not vectorise log1p(u). It is 2 artanh(s) with s ≤ 1/3, a quick series.
-    small = jnp.exp(-jnp.abs(z))
-    s = small / (2 + small)
-    powers = range(1, 32 if s.dtype == jnp.float64 else 14, 2)
-    return jnp.maximum(z, 0) + s * polynomial([2 / power for power in powers], s * s)
+    return jnp.maximum(z, 0) + _log1p(jnp.exp(-jnp.abs(z)))
 
 
 softplus.defjvps(lambda tangent, _, z: tangent * sigmoid(z))
+
+
+def _log1p(u: Array) -> Array:
+    """For u from 0 to 1. XLA does not vectorise it. It is 2 artanh(s) with s ≤ 1/3, a series."""
+    s = u / (2 + u)
+    powers = range(1, 32 if s.dtype == jnp.float64 else 14, 2)
+    return s * polynomial([2 / power for power in powers], s * s)

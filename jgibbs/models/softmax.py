@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgibbs.core import Features, Rows, Scalar, Weights
-from jgibbs.core.elementary import exp
+from jgibbs.core.elementary import exp, log
+from jgibbs.core.transforms import in_memory
 from jgibbs.models.base import RidgeModel, cross_entropy
 
 
@@ -39,9 +40,21 @@ class Softmax(RidgeModel):
         if classes == 2 or not self.linear_score or type(self).loss is not Softmax.loss:
             return super().total_loss(w, rows)
         # One log-sum-exp serves all of a row's labels, and rows stay on the last axis.
-        logits, weight = self.scores(w, rows.x), jnp.atleast_2d(rows.weight)
+        logits, weight = _product(w.reshape(classes, -1), rows.x), jnp.atleast_2d(rows.weight)
         labeled = jnp.arange(classes, dtype=w.dtype)[:, None, None] == rows.y
         targets = jnp.where(labeled, weight, 0).sum(axis=1)
         shifted = logits - jax.lax.stop_gradient(logits.max(axis=0))
-        normaliser = jnp.log(exp(shifted).sum(axis=0))
+        normaliser = log(exp(shifted).sum(axis=0))
         return (weight.sum(axis=0) * normaliser - (targets * shifted).sum(axis=0)).sum()
+
+
+@jax.custom_jvp
+def _product(w: Array, x: Array) -> Array:
+    """w @ x. Its gradient reads a transposed copy of x, which XLA would remake on every step."""
+    return w @ x
+
+
+_product.defjvps(
+    lambda tangent, _, w, x: jnp.inner(tangent, in_memory(lambda: x.T, (x[0, 0] > 0).astype(int))),
+    lambda tangent, _, w, x: w @ tangent,
+)
