@@ -27,13 +27,13 @@ def build_result(
 ) -> xr.Dataset:
     """`rows` and `baseline_rows` locate each cell, and its supervised twin, in the summary."""
     dims, shape = tuple(grid.axes), grid.shape
-    result = xr.Dataset(coords={name: list(labels) for name, labels in grid.axes.items()})
+    columns: dict[str, tuple] = {}
 
     def add(name: str, values: Any, *inner: str) -> None:
-        if name in result or name in CELL_COLUMNS:
+        if name in columns or name in dims or name in CELL_COLUMNS:
             raise InputError(f"a result cannot have two columns named {name}. Rename yours")
         values = np.asarray(values)
-        result[name] = ((*dims, *inner), values.reshape(shape + values.shape[1:]))
+        columns[name] = ((*dims, *inner), values.reshape(shape + values.shape[1:]))
 
     def add_estimate(column: str, name: str, rows: Sequence[int]) -> None:
         mean, se = summary.estimate(name)
@@ -72,6 +72,7 @@ def build_result(
     for name, by_trial in summary.by_trial.items():
         add(name, by_trial[rows], "block", "trial")
 
+    result = xr.Dataset(columns, {name: list(labels) for name, labels in grid.axes.items()})
     settings = [_cell_columns(experiment) for experiment in grid.experiments]
     for name in [name for name in CELL_COLUMNS if name not in dims]:
         column = xr.DataArray(np.reshape([cell[name] for cell in settings], shape), dims=dims)
