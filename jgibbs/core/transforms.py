@@ -124,5 +124,22 @@ def map_in_lanes(function: Callable[[Any], T], inputs: PyTree, lanes: int) -> T:
     return jax.lax.map(function, inputs, batch_size=lanes)
 
 
+def map_first(function: Callable[[Any], T], inputs: PyTree, count: Array) -> T:
+    """Map over the first `count` items, so that one program serves any count. The rest give 0."""
+    length = len(jax.tree.leaves(inputs)[0])
+    traced_once = jax.jit(function)
+
+    def item(index: Array | int) -> PyTree:
+        return jax.tree.map(lambda leaf: leaf[index], inputs)
+
+    def step(index: Array, outputs: T) -> T:
+        put = functools.partial(jax.lax.dynamic_update_index_in_dim, index=index, axis=0)
+        return jax.tree.map(put, outputs, traced_once(item(index)))
+
+    shapes = traced_once.eval_shape(item(0))
+    blank = jax.tree.map(lambda leaf: jnp.zeros((length, *leaf.shape), leaf.dtype), shapes)
+    return jax.lax.fori_loop(0, count, step, blank)
+
+
 def largest_divisor(number: int, limit: int) -> int:
     return next(k for k in range(max(1, min(number, limit)), 0, -1) if number % k == 0)

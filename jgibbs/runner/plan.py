@@ -119,9 +119,13 @@ class Plan:
 
     def cells_at_once(self, group: Group, chunk: int) -> int:
         if self.hardware.is_cpu:
-            return _CPU_CELLS if _gains_from_shared_products(group) else 1
+            return _CPU_CELLS
         shared, each = self.bytes(group)
         return max(1, (self.hardware.memory // 3 // chunk - shared) // each)
+
+    def vectorises_cells(self, group: Group) -> bool:
+        """Whether the cells of a call run side by side. Otherwise they take turns on each trial."""
+        return not self.hardware.is_cpu or _gains_from_shared_products(group)
 
     def lanes(self, group: Group, width: int, chunk: int) -> int:
         return chunk * BLOCK_SIZE if self.wide else group.cpu_lanes(group.sizes.labeled + width)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import sys
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -12,12 +13,12 @@ from jaxtyping import Array, Int
 
 from jgibbs.core import BLOCK_SIZE, Model, Sizes
 from jgibbs.core.compiling import outermost_jit, precision
-from jgibbs.core.transforms import device_put, map_in_lanes
+from jgibbs.core.transforms import device_put, map_first, map_in_lanes
 from jgibbs.errors import InputError
 from jgibbs.runner.hardware import compiled_bytes
 from jgibbs.runner.plan import Plan
 from jgibbs.simulation.block import Block, draw_block, pick_block
-from jgibbs.simulation.cell import evaluate_cell
+from jgibbs.simulation.cell import evaluate_cells
 from jgibbs.simulation.lanes import power_of_two
 from jgibbs.simulation.outcome import Cell
 from jgibbs.simulation.population import Optimum, control_variates, population_optimum
@@ -62,7 +63,7 @@ class Worker:
 
     def __init__(self, plan: Plan, device: Any = None) -> None:
         self._plan, self._device = plan, device
-        self._most_cells = plan.rows
+        self._most_cells = sys.maxsize
         self._place = functools.lru_cache(_PLACED_GROUPS)(self._place_group)
 
     def __reduce__(self) -> tuple:
@@ -100,16 +101,10 @@ class Worker:
             _draw, 1, seed, indices, world, model, optimum, group.sizes, lanes
         )
         outputs = []
-        for _, width, cells in calls:
-            arguments = (
-                cells,
-                world,
-                optimum,
-                blocks,
-                width,
-                plan.lanes(group, width, chunk),
-                wanted,
-            )
+        for rows, width, cells in calls:
+            turns = None if plan.vectorises_cells(group) else np.int32(len(rows))
+            lanes = plan.lanes(group, width, chunk)
+            arguments = cells, world, optimum, blocks, width, lanes, wanted, turns
             outputs.append(self._call(_evaluate, len(cells.pool), *arguments))
         outputs, controls = jax.device_get((outputs, controls))
         reports = []
@@ -139,7 +134,8 @@ class Worker:
         for program in group.programs:
             chosen = [pair for pair in zip(*program[1:], strict=True) if pair[0] in wanted_rows]
             batches = -(-len(chosen) // at_once)
-            size = -(-len(chosen) // max(1, batches))
+            even = -(-len(chosen) // max(1, batches))
+            size = even if self._plan.vectorises_cells(group) else at_once  # unused turns are free
             for first in range(batches):
                 rows, cells = zip(*chosen[first * size : (first + 1) * size], strict=True)
                 # A short last batch is filled up, so that it needs no program of its own.
@@ -197,24 +193,25 @@ def _evaluate(
     width: int,
     lanes: int,
     wanted: Selection,
+    turns: Int[Array, ""] | None,
 ) -> dict[str, Array]:
-    arrays, static = eqx.partition(cells, eqx.is_array)
+    """The first `turns` of the stacked cells, one after another, or else all side by side."""
+    if turns is None:
+        map_cells = functools.partial(map_in_lanes, lanes=len(cells.pool))
+    else:
+        map_cells = functools.partial(map_first, count=turns)
+    options: dict[str, Any] = {"width": width, "lanes": lanes, "map_cells": map_cells}
 
-    def one_cell(arrays: Cell) -> dict[str, Array]:
-        def one_block(number: Array) -> dict[str, Array]:
-            cell, block = eqx.combine(arrays, static), pick_block(blocks, number)
-            found = evaluate_cell(
-                cell, world, optimum, block, width=width, lanes=lanes, wanted=wanted
-            )
-            statuses = {"": found.status} | found.own_status
-            diagnostics = {} if found.diagnostics is None else found.diagnostics._asdict()
-            return (
-                {name: value.mean() for name, value in found.values.items()}
-                | {f"{name}:status": value.astype(jnp.int8) for name, value in statuses.items()}
-                | {f"{name}:chances": value for name, value in found.chances.items()}
-                | {f":{name}": value.astype(jnp.float32) for name, value in diagnostics.items()}
-            )
+    def one_block(number: Array) -> dict[str, Array]:
+        found = evaluate_cells(cells, world, optimum, pick_block(blocks, number), wanted, **options)
+        statuses = {"": found.status} | found.own_status
+        diagnostics = {} if found.diagnostics is None else found.diagnostics._asdict()
+        return (
+            {name: jax.vmap(jnp.mean)(value) for name, value in found.values.items()}
+            | {f"{name}:status": value.astype(jnp.int8) for name, value in statuses.items()}
+            | {f"{name}:chances": value for name, value in found.chances.items()}
+            | {f":{name}": value.astype(jnp.float32) for name, value in diagnostics.items()}
+        )
 
-        return map_in_lanes(one_block, jnp.arange(len(blocks.status)), lanes // BLOCK_SIZE)
-
-    return map_in_lanes(one_cell, arrays, len(cells.pool))
+    values = map_in_lanes(one_block, jnp.arange(len(blocks.status)), lanes // BLOCK_SIZE)
+    return {name: value.swapaxes(0, 1) for name, value in values.items()}

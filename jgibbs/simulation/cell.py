@@ -1,5 +1,7 @@
-"""One learner on one block: train every trial, and reduce each statistic's measures."""
+"""Learners on one block: train every trial, and reduce each statistic's measures."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -35,22 +37,30 @@ class BlockValues(eqx.Module):
     no_gradient: tuple[tuple[str, str], ...] = eqx.field(static=True)
 
 
-def evaluate_cell(
-    cell: Cell,
+def evaluate_cells(
+    cells: Cell,
     world: World,
     optimum: Optimum | None,
     block: Block,
+    wanted: Selection,
     *,
     width: int,
     lanes: int,
-    wanted: Selection,
+    map_cells: Callable[[Callable, Any], Any],
 ) -> BlockValues:
-    """`width` is the static number of unlabeled rows, and `lanes` the trials to vectorise."""
-    trials = len(block.status)
+    """Stacked cells on one block. The result's arrays are stacked alike.
+
+    The loop over cells is the inner one, so that what they share of a trial is computed once.
+
+    Args:
+        width: the static number of unlabeled rows.
+        lanes: the number of trials to vectorise.
+        map_cells: maps their training over the first axis, like `jax.lax.map`.
+    """
+    trials, (arrays, static) = len(block.status), eqx.partition(cells, eqx.is_array)
     lanes, no_gradient = largest_divisor(trials, lanes), {}
 
-    def measure(offset: Weights, index: Array) -> tuple[Weights, tuple]:
-        outcome = Outcome(cell, world, block, index, width, offset)
+    def measure(outcome: Outcome) -> tuple[Weights, tuple]:
         finite = jnp.isfinite(outcome.train_risk + outcome.risk)
         status = first_failure(outcome.status, status_unless(finite, Status.LOSS_NOT_FINITE))
         measures, own_status = {}, {}
@@ -63,26 +73,36 @@ def evaluate_cell(
         report = measures, status, own_status, outcome.posterior.diagnostics
         return _next_offset(outcome, status), report
 
-    def train_group(offset: Weights, index: Int[Array, " lanes"]) -> tuple[Weights, tuple]:
-        offsets, reports = map_in_lanes(lambda index: measure(offset, index), index, lanes)
-        seen = (index[-1] + 1).astype(offset.dtype)
+    def train(indices: Int[Array, " lanes"], own: tuple[Cell, Weights]) -> tuple[Weights, tuple]:
+        cell, offset = eqx.combine(own[0], static), own[1]
+        offsets, reports = map_in_lanes(
+            lambda index: measure(Outcome(cell, world, block, index, width, offset)), indices, lanes
+        )
+        seen = (indices[-1] + 1).astype(offset.dtype)
         running_mean = offset + (offsets.sum(axis=0) - lanes * offset) / seen
         return jax.lax.stop_gradient(running_mean), reports
 
-    first = jnp.zeros_like(block.labeled.start[0])
-    _, groups = jax.lax.scan(train_group, first, jnp.arange(trials).reshape(-1, lanes))
-    measures, status, own_status, diagnostics = jax.tree.map(
-        lambda leaf: leaf.reshape(trials, *leaf.shape[2:]), groups
+    def conclude(own: tuple[Cell, tuple]) -> BlockValues:
+        measures, status, own_status, diagnostics = own[1]
+        context = Context(eqx.combine(own[0], static), world, block, optimum, {})
+        values, chances = _reduce(wanted, measures, context)
+        return BlockValues(
+            values,
+            status,
+            {name: s for name, s in own_status.items() if s is not None and name in values},
+            chances,
+            diagnostics,
+            tuple((name, why) for name, why in no_gradient.items() if why and name in values),
+        )
+
+    start = block.labeled.start[0]
+    _, reports = jax.lax.scan(
+        lambda offsets, indices: map_cells(functools.partial(train, indices), (arrays, offsets)),
+        jnp.zeros((len(arrays.pool), len(start)), start.dtype),
+        jnp.arange(trials).reshape(-1, lanes),
     )
-    values, chances = _reduce(wanted, measures, Context(cell, world, block, optimum, {}))
-    return BlockValues(
-        values,
-        status,
-        {name: own for name, own in own_status.items() if own is not None and name in values},
-        chances,
-        diagnostics,
-        tuple((name, why) for name, why in no_gradient.items() if why and name in values),
-    )
+    by_cell = jax.tree.map(lambda leaf: jax.lax.collapse(leaf.swapaxes(0, 1), 1, 3), reports)
+    return map_in_lanes(conclude, (arrays, by_cell), len(arrays.pool))
 
 
 def _next_offset(outcome: Outcome, status: Array) -> Weights:

@@ -6,6 +6,7 @@ import math
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -15,7 +16,7 @@ from jgibbs.core.compiling import bounded_jit
 from jgibbs.core.transforms import map_in_lanes, to_working_precision
 from jgibbs.errors import InputError, whole_number
 from jgibbs.simulation.block import draw_block
-from jgibbs.simulation.cell import evaluate_cell
+from jgibbs.simulation.cell import evaluate_cells
 from jgibbs.simulation.experiment import Experiment
 from jgibbs.simulation.lanes import count_parameters, cpu_lanes
 from jgibbs.simulation.outcome import Cell
@@ -96,10 +97,14 @@ def run_blocks(
     else:
         lanes = max(1, _GPU_NUMBERS // (rows * parameters))
 
+    cells = jax.tree.map(lambda leaf: leaf[None] if eqx.is_array(leaf) else leaf, cell)
+    alone = functools.partial(map_in_lanes, lanes=1)
+    options: dict[str, Any] = {"width": sizes.unlabeled, "lanes": lanes, "map_cells": alone}
+
     def run(index: Array) -> tuple:
         block = draw_block(key, index, world, model, sizes, lanes)
-        options: dict[str, Any] = {"width": sizes.unlabeled, "lanes": lanes, "wanted": wanted}
-        return evaluate_cell(cell, world, optimum, block, **options), block.log_chance
+        found = evaluate_cells(cells, world, optimum, block, wanted, **options)
+        return jax.tree.map(lambda leaf: leaf[0], found), block.log_chance
 
     with jax.default_matmul_precision("highest"):
         optimum = population_optimum(world, model) if "excess_risk" in wanted.by_name else None

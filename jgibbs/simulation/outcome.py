@@ -230,7 +230,8 @@ class Outcome:
         trials, features, rows = sets.x.shape
         others = jnp.arange(trials * rows) // rows != self.index
         weight = others.astype(sets.x.dtype) / ((trials - 1) * rows)
-        x = sets.x.swapaxes(0, 1).reshape(features, -1)
+        # The same for every trial, so XLA moves it out of their loop, as it would not a transpose.
+        x = in_memory(lambda: sets.x.swapaxes(0, 1).reshape(features, -1), self.block.status[0])
         return Rows(x, sets.y.ravel(), weight, padded=False)
 
     @cached_property

@@ -61,7 +61,7 @@ def wide_programs(experiment, axes, trials, dtype):
     yield *draw, chunk * (shared + each)
     blocks, _ = jax.eval_shape(*draw)
     _, width, cells = max(calls, key=lambda call: call[1])
-    evaluate = program(worker._evaluate, cells, world, optimum, blocks, width, lanes, wanted)
+    evaluate = program(worker._evaluate, cells, world, optimum, blocks, width, lanes, wanted, None)
     yield *evaluate, chunk * (shared + len(cells.pool) * each)
 
 
