@@ -100,6 +100,7 @@ def draw_curves(
     if np.isfinite(formula).any():
         kinds = set(read(cells["theory"])[np.isfinite(formula)]) if "theory" in cells else set()
         label = ": ".join(filter(None, ["theory", ", ".join(sorted(kinds - {""}))]))
+        label += "" if np.isfinite(formula).all() else ", where it holds"
         ax.plot([], [], color="black", lw=1.1, label=wrapped(label, 44))
     supervised = _supervised(cells, statistic)
     references = [

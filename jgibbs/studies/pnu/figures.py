@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from jgibbs.plot.style import COLOURS, GREY, MARKERS, Z_95, place_on_x, tidy
+from jgibbs.plot.style import COLOURS, GREY, MARKERS, Z_95, literal, place_on_x, tidy
 from jgibbs.studies.pnu.contenders import NAMES
 
 
@@ -33,7 +33,7 @@ def table_figure(table: pd.DataFrame) -> Figure:
             ax.axhspan(row - 0.5, row + 0.5, color=GREY, alpha=0.06, lw=0)
         tidy(time_ax, "CPU seconds to fit the grid and choose", "").set_xscale("log")
     for ax, labels in zip(axes[:, 0], (names, [NAMES[name] for name in methods]), strict=True):
-        ax.set_yticks(range(len(labels)), [_as_text(label) for label in labels])
+        ax.set_yticks(range(len(labels)), [literal(str(label)) for label in labels])
         ax.set_ylim(len(labels) - 0.5, -0.5)
     figure.legend(
         *axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
@@ -52,7 +52,7 @@ def scale_figure(table: pd.DataFrame, caption: str) -> Figure:
             errors, reach = 100 * rows["error_rate"], 100 * Z_95 * rows["error_rate_se"]
             ax.errorbar(x, errors, reach, **_style(method))
             time_ax.errorbar(x, rows["seconds"], Z_95 * rows["seconds_se"], **_style(method))
-        tidy(ax, "", "test error (%), with 95% intervals").set_title(_as_text(name))
+        tidy(ax, "", "test error (%), with 95% intervals").set_title(literal(str(name)))
         tidy(time_ax, "unlabeled rows", "CPU seconds").set(xscale="log", yscale="log")
         time_ax.set_xticks(pools, [f"{m:,}" for m in pools])
         time_ax.set_xticks([], minor=True)
@@ -81,7 +81,7 @@ def ratio_figure(table: pd.DataFrame, ratio: str, label: str) -> Figure:
         for (name, rows), (colour, marker) in zip(panel.groupby("dataset"), styles, strict=False):
             x, reach = place_on_x(ax, rows["m"].to_numpy()), Z_95 * rows[f"{ratio}_se"]
             ax.errorbar(
-                x, rows[ratio], reach, color=colour, marker=marker, ms=4.5, label=_as_text(name)
+                x, rows[ratio], reach, color=colour, marker=marker, ms=4.5, label=literal(str(name))
             )
         if table[ratio].max() > 2 * table[ratio].min() > 0:
             ax.set_yscale("log", base=2)
@@ -91,8 +91,3 @@ def ratio_figure(table: pd.DataFrame, ratio: str, label: str) -> Figure:
         ax.set_title(f"class prior {prior:g}, mix from {rule}", fontsize="medium")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     return figure
-
-
-def _as_text(name: object) -> str:
-    """Matplotlib would read what lies between dollar signs as a formula."""
-    return str(name).replace("$", r"\$")
