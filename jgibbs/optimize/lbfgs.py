@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jgibbs.core import Objective, Scalar, Weights
 from jgibbs.core.transforms import any_lane, select
-from jgibbs.optimize.search import Search
+from jgibbs.optimize.search import Point, Search
 
 TOLERANCE = 3e-5
 _MEMORY = 4
@@ -73,14 +73,8 @@ class _Memory(NamedTuple):
         return middle + _dot(self.steps.T, second)
 
 
-class _Point(NamedTuple):
-    w: Weights
-    value: Scalar
-    gradient: Weights
-
-
 class _State(NamedTuple):
-    best: _Point
+    best: Point
     memory: _Memory
     damping: Scalar
     stalls: Int[Array, ""]
@@ -95,7 +89,7 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
         memory = memory.absorb(count - 1)
         step = damping * memory.solve(best.gradient)
         w = best.w - step
-        point = _Point(w, *jax.value_and_grad(objective)(w))
+        point = Point(w, *jax.value_and_grad(objective)(w))
         memory = memory.store(count, step, best.gradient - point.gradient)
         gain, rounding = best.value - point.value, 8 * eps * jnp.abs(point.value)
         accepted = (gain >= 1e-4 * _dot(step, best.gradient) - rounding) & (rounding < jnp.inf)
@@ -120,7 +114,7 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
     zero, vectors = jnp.zeros_like(start), jnp.zeros((_MEMORY, len(start)), start.dtype)
     one, square = jnp.ones((), start.dtype), jnp.zeros((_MEMORY, _MEMORY), start.dtype)
     memory = _Memory(vectors, vectors, zero, square[0], square, one, zero)
-    first = _State(_Point(start, jnp.inf * one, zero), memory, one, jnp.int32(0), one == 0)
+    first = _State(Point(start, jnp.inf * one, zero), memory, one, jnp.int32(0), one == 0)
     count, (best, memory, damping, stalls, done) = jax.lax.while_loop(
         searching, advance, (jnp.int32(0), first)
     )
@@ -135,7 +129,7 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
     return Search(jnp.where(sure, best.w - step, best.w), done & finite & near, finite, ~sure)
 
 
-def _each_weight_settled(point: _Point, memory: _Memory) -> Bool[Array, ""]:
+def _each_weight_settled(point: Point, memory: _Memory) -> Bool[Array, ""]:
     """Whether no single weight has much left to gain.
 
     Beside a feature in far larger units the others' weights stay tiny for a while, so ‖w‖ says

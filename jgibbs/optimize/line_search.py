@@ -1,5 +1,10 @@
-"""optax's L-BFGS with a Wolfe line search, for losses with kinks or with several minima."""
+"""L-BFGS with a weak Wolfe line search, for losses with kinks or with several minima.
 
+A weak Wolfe step crosses a kink, so that its curvature pair shows where the kink lies (Lewis and
+Overton, 2013). A strong Wolfe search stops just short of it, again and again.
+"""
+
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -7,18 +12,38 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from jgibbs.core import Objective, Scalar, Weights
-from jgibbs.optimize.search import Search
+from jgibbs.core.transforms import select
+from jgibbs.optimize.search import Point, Search
 
 MAX_STEPS = 5000
 _PATIENCE = 5
+_MAX_TRIES = 40  # of one step's length
+_DECREASE, _CURVATURE = 1e-4, 0.5
 
 
 class _State(NamedTuple):
-    w: Weights
-    solver: Any
+    point: Point
+    memory: Any
     steps: Int[Array, ""]
     stalls: Int[Array, ""]
-    converged: Bool[Array, ""]
+    stopped: Bool[Array, ""]
+    blocked: Bool[Array, ""]
+
+
+class _Bracket(NamedTuple):
+    """Two lengths of a step, between which a good one lies.
+
+    Attributes:
+        best: the point at the short one.
+        blocked: the objective is not finite at the long one.
+    """
+
+    tries: Int[Array, ""]
+    short: Scalar
+    long: Scalar
+    best: Point
+    blocked: Bool[Array, ""]
+    found: Bool[Array, ""]
 
 
 def line_search(objective: Objective, start: Weights) -> Search:
@@ -27,38 +52,60 @@ def line_search(objective: Objective, start: Weights) -> Search:
     double = start.dtype == jnp.float64
     # At a kink or in a flat valley the gradient never vanishes, and the value decides.
     tolerance, least_gain = (1e-6, 1e-8) if double else (1e-3, 4e-7)
-    solver = optax.lbfgs(
-        linesearch=optax.scale_by_zoom_linesearch(20, initial_guess_strategy="one")
-    )
+    solver = optax.scale_by_lbfgs()
     # The search runs in units of the start's size and value, so the features' units do not matter.
-    height, slope = jax.value_and_grad(objective)(start)
-    height = _or_one(jnp.abs(height))
+    first, slope = jax.value_and_grad(objective)(start)
+    height = _or_one(jnp.abs(first))
     unit = jnp.linalg.norm(start)
     unit = jnp.where(unit > 0, unit, _or_one(height / jnp.linalg.norm(slope))) / 2
 
-    def scaled(z: Weights) -> Scalar:
-        return objective(unit * z) / height
-
-    evaluate = optax.value_and_grad_from_state(scaled)
+    def evaluate(z: Weights) -> Point:
+        return Point(z, *jax.value_and_grad(lambda z: objective(unit * z) / height)(z))
 
     def advance(state: _State) -> _State:
-        before, gradient = evaluate(state.w, state=state.solver)
-        update, solver_state = solver.update(
-            gradient, state.solver, state.w, value=before, grad=gradient, value_fn=scaled
-        )
-        w = state.w + update
-        value, gradient = (optax.tree.get(solver_state, name) for name in ("value", "grad"))
-        stalls = jnp.where(before - value <= least_gain * jnp.abs(value), state.stalls + 1, 0)
+        before = state.point
+        step, memory = solver.update(before.gradient, state.memory, before.w)
+        bracket = _weak_wolfe(evaluate, before, -step)
+        w, value, gradient = bracket.best
+        gained = before.value - value > least_gain * jnp.abs(value)
+        stalls = jnp.where(gained, 0, state.stalls + 1)
         flat = jnp.linalg.norm(gradient) * (1 + jnp.linalg.norm(w)) <= tolerance * jnp.abs(value)
-        return _State(w, solver_state, state.steps + 1, stalls, flat | (stalls >= _PATIENCE))
+        stopped, blocked = flat | (stalls >= _PATIENCE), bracket.blocked & ~bracket.found
+        return _State(bracket.best, memory, state.steps + 1, stalls, stopped, blocked)
 
-    def searching(state: _State) -> Bool[Array, ""]:
-        return ~state.converged & (state.steps < MAX_STEPS) & jnp.isfinite(state.w).all()
+    finite = jnp.isfinite(first) & jnp.isfinite(slope).all()
+    point, zero = Point(start / unit, first / height, slope * unit / height), jnp.array(0)
+    state = jax.lax.while_loop(
+        lambda state: ~state.stopped & (state.steps < MAX_STEPS),
+        advance,
+        _State(point, solver.init(start), zero, zero, ~finite, ~finite),
+    )
+    return Search(unit * state.point.w, state.stopped & ~state.blocked, finite, True)
 
-    first = _State(start / unit, solver.init(start), jnp.array(0), jnp.array(0), jnp.array(False))
-    state = jax.lax.while_loop(searching, advance, first)
-    finite = jnp.isfinite(state.w).all()
-    return Search(unit * state.w, state.converged & finite, finite | (state.steps > 1), True)
+
+def _weak_wolfe(evaluate: Callable[[Weights], Point], start: Point, direction: Weights) -> _Bracket:
+    """Doubles the step until it is too long, and then bisects."""
+    slope = start.gradient @ direction
+
+    def attempt(bracket: _Bracket) -> _Bracket:
+        tries, short, long, best, blocked, _ = bracket
+        length = jnp.where(long < jnp.inf, (short + long) / 2, jnp.maximum(1, 2 * short))
+        point = evaluate(start.w + length * direction)
+        along = point.gradient @ direction
+        finite = jnp.isfinite(point.value + along)
+        fell = finite & (point.value <= start.value + _DECREASE * length * jnp.minimum(slope, 0))
+        return select(
+            fell,
+            _Bracket(tries + 1, length, long, point, blocked, along >= _CURVATURE * slope),
+            _Bracket(tries + 1, short, length, best, ~finite, jnp.array(False)),
+        )
+
+    zero, no = jnp.zeros_like(slope), jnp.array(False)
+    return jax.lax.while_loop(
+        lambda bracket: (bracket.tries < _MAX_TRIES) & ~bracket.found,
+        attempt,
+        _Bracket(jnp.array(0), zero, zero + jnp.inf, start, no, no),
+    )
 
 
 def _or_one(size: Scalar) -> Scalar:

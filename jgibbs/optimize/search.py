@@ -4,7 +4,13 @@ from typing import NamedTuple
 
 from jaxtyping import ArrayLike
 
-from jgibbs.core import Weights
+from jgibbs.core import Scalar, Weights
+
+
+class Point(NamedTuple):
+    w: Weights
+    value: Scalar
+    gradient: Weights
 
 
 class Search(NamedTuple):

@@ -95,7 +95,7 @@ def test_the_gradient_in_mix_is_right_at_the_kink_and_at_the_ends():
         ("squared", 1e-12),
         ("logistic", 1e-12),
         ("double-hinge", 1e-5),
-        pytest.param("ramp", 1e-5, marks=pytest.mark.slow),
+        ("ramp", 1e-5),
         pytest.param("truncated-squared", 1e-5, marks=pytest.mark.slow),
     ],
 )
