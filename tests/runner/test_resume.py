@@ -120,7 +120,7 @@ def test_a_folder_in_use_is_refused(tmp_path):
 @pytest.mark.slow
 def test_twenty_kills_change_nothing(tmp_path):
     def start(folder):
-        options = "--n 200 --lam 1,10 --threshold 0,1 --trials 120000 --statistics risk"
+        options = "--n 200 --lam 1,10 --threshold 0,1 --trials 480000 --statistics risk"
         command = [sys.executable, "-m", "jgibbs", "sweep", "logistic", *options.split()]
         return subprocess.Popen([*command, "--out", tmp_path / folder], stdout=subprocess.DEVNULL)
 

@@ -90,7 +90,7 @@ def test_the_gen_error_on_mnist(data_folder):
     experiment = jg.Experiment(load_mnist(data_folder / "mnist01.npz"), jg.Logistic(nu=5), n=200)
     axes = {"lam": [0, 1, 10]}
     double, single = (
-        jg.sweep(experiment, axes, trials=512, dtype=dtype, statistics="gen_error")
+        jg.sweep(experiment, axes, trials=1024, dtype=dtype, statistics="gen_error")
         for dtype in ("float64", "float32")
     )
     # From a separate NumPy and SciPy implementation.

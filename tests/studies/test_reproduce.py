@@ -109,7 +109,7 @@ def test_a_studys_sweep_resumes_and_another_seed_leaves_it_alone(tmp_path, monke
 
 @pytest.mark.slow
 def test_the_comparison_of_methods(tmp_path, capsys):
-    table = reproduce("methods", tmp_path, "--method", "keep-all,pnu", "--trials", 128)
+    table = reproduce("methods", tmp_path, "--method", "keep-all,pnu", "--trials", 256)
     assert "breast-cancer" in capsys.readouterr().out
     assert table.groupby("problem").size().tolist() == [4] * 7 + [3]
     assert table.error_rate.between(0.02, 0.4).all()
