@@ -1,12 +1,12 @@
-"""Keeping clear of two faults in the CPU compiler of JAX 0.10.
+"""Keeping clear of faults in JAX's CPU compiler.
 
-A reduction that is fused with a product gives wrong values on more than 32,768 rows in float32
-(jax-ml/jax#39103). The programs that jgibbs compiles turn that fusion off for themselves. But
-`estimate` can be part of a caller's program, which only the environment reaches.
+A reduction that is fused with a product can give wrong values: in JAX 0.10 on more than 32,768 rows
+in float32 (jax-ml/jax#39103), and in 0.11 if a matrix is constant. The programs that jgibbs
+compiles turn that fusion off. But `estimate` can be part of a caller's program, which only the
+environment reaches.
 """
 
 import os
-from importlib import metadata
 
 _OPTION = "xla_cpu_experimental_ynn_fusion_type"
 SAFE_OPTIONS = {_OPTION: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
@@ -15,7 +15,7 @@ SAFE_OPTIONS = {_OPTION: "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 def avoid_wrong_reductions() -> None:
     """It takes effect if JAX has not computed anything yet."""
     flags = os.environ.get("XLA_FLAGS", "")
-    if _OPTION not in flags and metadata.version("jaxlib").startswith("0.10."):
+    if _OPTION not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} --{_OPTION}={SAFE_OPTIONS[_OPTION]}".strip()
 
 

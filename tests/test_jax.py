@@ -16,9 +16,12 @@ for dtype, rows in [("float64", 16_385), ("float64", 30_000), ("float32", 32_769
     for reduce in (lambda v: v.max(axis=-1), lambda v: (v**2).sum(axis=-1)):
         found = jax.jit(jax.vmap(lambda row: reduce(a @ row)))(x)
         np.testing.assert_allclose(found, reduce(x @ a.T), rtol=1e-4, atol=1e-4)
+w, t = (np.random.default_rng(0).random(shape) for shape in [(3, 8), (24, 3, 512)])
+with_constant = lambda w, t, c: ((t + w @ jax.numpy.full((8, 512), c)) * t).sum(axis=1)
+np.testing.assert_allclose(jax.jit(with_constant)(w, t, 1.0), with_constant(w, t, 1.0))
 """
 
 
-def test_a_reduction_after_a_product_on_many_rows():
+def test_a_reduction_after_a_product():
     finished = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr

@@ -146,5 +146,4 @@ def cpu_options() -> dict[str, Any]:
     # JAX 0.11 has only the new emitters, and at level 1 it miscompiles a vmapped Newton loop.
     if jax.__version_info__ < (0, 11):
         options |= {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
-        options |= SAFE_OPTIONS
-    return options
+    return options | SAFE_OPTIONS

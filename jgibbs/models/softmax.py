@@ -1,5 +1,8 @@
 """Softmax regression."""
 
+import functools
+
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -48,13 +51,17 @@ class Softmax(RidgeModel):
         return (weight.sum(axis=0) * normaliser - (targets * shifted).sum(axis=0)).sum()
 
 
-@jax.custom_jvp
+@eqx.filter_custom_jvp
 def _product(w: Array, x: Array) -> Array:
     """w @ x. Its gradient reads a transposed copy of x, which XLA would remake on every step."""
     return w @ x
 
 
-_product.defjvps(
-    lambda tangent, _, w, x: jnp.inner(tangent, in_memory(lambda: x.T, (x[0, 0] > 0).astype(int))),
-    lambda tangent, _, w, x: w @ tangent,
-)
+@_product.def_jvp
+@jax.default_matmul_precision("highest")  # it is traced later, outside the caller's setting
+def _product_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (w, x), (w_tangent, x_tangent) = primals, tangents
+    terms = [] if x_tangent is None else [w @ x_tangent]
+    if w_tangent is not None:
+        terms.append(jnp.inner(w_tangent, in_memory(lambda: x.T, (x[0, 0] > 0).astype(int))))
+    return w @ x, functools.reduce(jnp.add, terms)
