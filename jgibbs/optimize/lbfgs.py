@@ -74,21 +74,25 @@ class _Memory(NamedTuple):
 
 
 class _State(NamedTuple):
+    """Once a trial rides along with the others, `last` keeps the step that it would end with."""
+
     best: Point
     memory: _Memory
     damping: Scalar
     stalls: Int[Array, ""]
     converged: Bool[Array, ""]
+    riding: Bool[Array, ""]
+    last: Weights
 
 
 def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
     eps = float(jnp.finfo(start.dtype).eps)
 
     def advance(carry: tuple[Array, _State]) -> tuple[Array, _State]:
-        count, (best, memory, damping, stalls, done) = carry
+        count, (best, memory, damping, stalls, done, riding, last) = carry
         memory = memory.absorb(count - 1)
         step = damping * memory.solve(best.gradient)
-        w = best.w - step
+        w, last, riding = best.w - step, jnp.where(riding, last, step), done
         point = Point(w, *jax.value_and_grad(objective)(w))
         memory = memory.store(count, step, best.gradient - point.gradient)
         gain, rounding = best.value - point.value, 8 * eps * jnp.abs(point.value)
@@ -105,7 +109,7 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
         flat = (left <= TOLERANCE * jnp.abs(best.value)) & _each_weight_settled(best, memory)
         stalls = jnp.where(done, stalls, jnp.where(gain > rounding, 0, stalls + 1))
         done |= accepted & (flat | (slope == 0)) | (stalls > _PATIENCE)
-        return count + 1, _State(best, memory, damping, stalls, done)
+        return count + 1, _State(best, memory, damping, stalls, done, riding, last)
 
     def searching(carry: tuple[Array, _State]) -> Bool[Array, ""]:
         # Trials that are done ride along, which spares vmap a select over the whole memory.
@@ -114,8 +118,9 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
     zero, vectors = jnp.zeros_like(start), jnp.zeros((_MEMORY, len(start)), start.dtype)
     one, square = jnp.ones((), start.dtype), jnp.zeros((_MEMORY, _MEMORY), start.dtype)
     memory = _Memory(vectors, vectors, zero, square[0], square, one, zero)
-    first = _State(Point(start, jnp.inf * one, zero), memory, one, jnp.int32(0), one == 0)
-    count, (best, memory, damping, stalls, done) = jax.lax.while_loop(
+    no = jnp.array(False)
+    first = _State(Point(start, jnp.inf * one, zero), memory, one, jnp.int32(0), no, no, zero)
+    count, (best, memory, damping, stalls, done, riding, last) = jax.lax.while_loop(
         searching, advance, (jnp.int32(0), first)
     )
     slope, finite = jnp.linalg.norm(best.gradient), jnp.isfinite(best.value)
@@ -125,7 +130,7 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
     memory = memory.absorb(count - 1)
     near &= _each_weight_settled(best, memory)
     # The last step is taken unchecked, and shrinks the error a few times more.
-    step = damping * memory.solve(best.gradient)
+    step = jnp.where(riding, last, damping * memory.solve(best.gradient))
     return Search(jnp.where(sure, best.w - step, best.w), done & finite & near, finite, ~sure)
 
 

@@ -1,4 +1,5 @@
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -62,3 +63,9 @@ def test_a_minimiser_at_zero_is_found(features):
     x[100:], y[100:] = x[:100], -y[:100]
     w, status = fit(jg.Logistic(nu=0.05), x, y)
     assert status == Status.OK and np.abs(w).max() < 1e-12
+
+
+def test_a_fit_does_not_depend_on_slower_ones_in_its_batch():
+    x, y = sample(150, 0.3)
+    together = jax.vmap(lambda x: fit(jg.Logistic(nu=0.05), x, y).w)(np.stack([x, 30 * x]))
+    np.testing.assert_allclose(together[0], fit(jg.Logistic(nu=0.05), x, y).w, rtol=0, atol=1e-11)
