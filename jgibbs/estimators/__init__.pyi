@@ -3,6 +3,7 @@ from .inputs import CellWarning as CellWarning
 from .linear.base import SemiSupervisedClassifier as SemiSupervisedClassifier
 from .linear.classifiers import EntropyMinClassifier as EntropyMinClassifier
 from .linear.classifiers import SelfTrainingClassifier as SelfTrainingClassifier
+from .linear.experiment import ExperimentClassifier as ExperimentClassifier
 from .pnu import PNUClassifier as PNUClassifier
 from .report.evaluation import estimate_gain as estimate_gain
 from .report.evaluation import evaluate as evaluate

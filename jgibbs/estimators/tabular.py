@@ -66,6 +66,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         """The parameters that give it each of these ridges ν, if it has a ridge to set."""
         return []
 
+    def _learn_features(self, X: Any, X_unlabeled: Any, left_out: np.ndarray) -> np.ndarray:
+        return learn_rows(self, X, X_unlabeled, left_out)
+
+    def _features(self, X: Any) -> np.ndarray:
+        return encode_rows(self, X)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -74,7 +80,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of `predict_proba`, finite even where that is 0."""
         check_is_fitted(self, "predictor_")
-        return self.predictor_.log_proba(encode_rows(self, X))
+        return self.predictor_.log_proba(self._features(X))
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each row's probability of each of `classes_`."""
@@ -133,7 +139,7 @@ def training_rows(
     """
     labels = read_labels(y, estimator.unlabeled, X_unlabeled is not None)
     left_out = np.zeros(len(labels.index), bool) if weight is None else weight == 0
-    x = learn_rows(estimator, X, X_unlabeled, left_out)
+    x = estimator._learn_features(X, X_unlabeled, left_out)
     _check_classes(labels, least_classes)
     _check_unlabeled_rows(estimator, y, labels, len(x) - len(labels.index))
     index = np.append(labels.index, np.full(len(x) - len(labels.index), -1))

@@ -25,7 +25,31 @@ from jgibbs.models import GaussianKernel
 from jgibbs.scaling import Scaling
 
 
-class SemiSupervisedClassifier(TableClassifier, abc.ABC):
+class ModelClassifier(TableClassifier):
+    """A classifier that predicts with one of the simulator's models."""
+
+    @property
+    def coef_(self) -> np.ndarray:
+        """A linear model's mean coefficients, in the units of `X`, for each of its features."""
+        return self._mean_weights()[:, :-1] / self.predictor_.scaling.scale
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        """Its mean intercepts."""
+        weights = self._mean_weights()
+        scaling = self.predictor_.scaling
+        return weights[:, -1] * scaling.intercept - self.coef_ @ scaling.centre
+
+    def _mean_weights(self) -> np.ndarray:
+        check_is_fitted(self, "predictor_")
+        scaling, model, draws, weights = self.predictor_
+        if not is_linear(model):
+            raise AttributeError(f"the model {type(model).__name__} is not linear")
+        w = log_odds_per_score(model) * (weights @ draws).reshape(-1, len(scaling.centre) + 1)
+        return np.diff(w, axis=0) if len(w) == 2 else w
+
+
+class SemiSupervisedClassifier(ModelClassifier, abc.ABC):
     """The base of the classifiers that train one of the simulator's models.
 
     They all take the parameters below, and those of `TableClassifier`.
@@ -89,26 +113,6 @@ class SemiSupervisedClassifier(TableClassifier, abc.ABC):
         self._record(labels, trained.pseudo_labels)
         return self
 
-    @property
-    def coef_(self) -> np.ndarray:
-        """A linear model's mean coefficients, in the units of `X`, for each of its features."""
-        return self._mean_weights()[:, :-1] / self.predictor_.scaling.scale
-
-    @property
-    def intercept_(self) -> np.ndarray:
-        """Its mean intercepts."""
-        weights = self._mean_weights()
-        scaling = self.predictor_.scaling
-        return weights[:, -1] * scaling.intercept - self.coef_ @ scaling.centre
-
-    def _mean_weights(self) -> np.ndarray:
-        check_is_fitted(self, "predictor_")
-        scaling, model, draws, weights = self.predictor_
-        if not is_linear(model):
-            raise AttributeError(f"the model {type(model).__name__} is not linear")
-        w = log_odds_per_score(model) * (weights @ draws).reshape(-1, len(scaling.centre) + 1)
-        return np.diff(w, axis=0) if len(w) == 2 else w
-
     def ridge_settings(self, ridges: np.ndarray) -> list[dict[str, Any]]:
         has_ridge = self.model is None or hasattr(model_named(self.model), "nu")
         return [{"nu": ridge} for ridge in ridges] if has_ridge else []
@@ -121,6 +125,18 @@ class SemiSupervisedClassifier(TableClassifier, abc.ABC):
         if not isinstance(model, Model) or not hasattr(model, "nu"):
             raise InputError(f"nu is given, but the model {model!r} has no such setting")
         return model.replace(nu=self.nu)
+
+
+def record_pseudo_labels(classifier: Any, labels: Labels, pseudo_labels: np.ndarray) -> None:
+    """Set its `pseudo_labels_`, `transduction_` and `labeled_iter_`."""
+    history = np.full((len(pseudo_labels), len(labels.index)), -1)
+    history[:, ~labels.known] = pseudo_labels
+    last = np.maximum(labels.index, history[-1]) if len(history) else labels.index
+    rounds_held = (history == last)[::-1].cumprod(axis=0).sum(axis=0)
+    since = np.where(last < 0, -1, len(history) - rounds_held + 1)
+    classifier.pseudo_labels_ = history
+    classifier.transduction_ = np.append(labels.classes.astype(object), [None])[last]
+    classifier.labeled_iter_ = np.where(labels.known, 0, since)
 
 
 def _on_scaled_rows(model: Model, scaling: Scaling) -> Model:

@@ -8,7 +8,7 @@ import numpy as np
 
 from jgibbs.core import Method, Model, Sampler
 from jgibbs.estimators.labels import Labels
-from jgibbs.estimators.linear.base import SemiSupervisedClassifier
+from jgibbs.estimators.linear.base import SemiSupervisedClassifier, record_pseudo_labels
 from jgibbs.estimators.linear.training import ScaledRows
 from jgibbs.methods import ClassShares, EntropyMin, Labeler, PseudoLabel, Supervised
 from jgibbs.models import Logistic, Softmax
@@ -113,14 +113,7 @@ class SelfTrainingClassifier(_WeightedPool):
         )
 
     def _record(self, labels: Labels, pseudo_labels: np.ndarray) -> None:
-        history = np.full((len(pseudo_labels), len(labels.index)), -1)
-        history[:, ~labels.known] = pseudo_labels
-        last = np.maximum(labels.index, history[-1]) if len(history) else labels.index
-        rounds_held = (history == last)[::-1].cumprod(axis=0).sum(axis=0)
-        since = np.where(last < 0, -1, len(history) - rounds_held + 1)
-        self.pseudo_labels_ = history
-        self.transduction_ = np.append(labels.classes.astype(object), [None])[last]
-        self.labeled_iter_ = np.where(labels.known, 0, since)
+        record_pseudo_labels(self, labels, pseudo_labels)
 
 
 class EntropyMinClassifier(_WeightedPool):

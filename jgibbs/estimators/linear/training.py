@@ -1,4 +1,4 @@
-"""The simulator's learner on one given data set, padded so that similar sizes share a program."""
+"""The simulator's learner on one given data set."""
 
 import warnings
 from typing import Any, NamedTuple, NoReturn
@@ -32,6 +32,11 @@ class ScaledRows(NamedTuple):
     y: np.ndarray
     unlabeled: np.ndarray
     classes: int
+
+    @property
+    def targets(self) -> np.ndarray:
+        """`y` as a model takes it."""
+        return 2.0 * self.y - 1 if self.classes == 2 else self.y.astype(float)
 
 
 class TrainedWeights(NamedTuple):
@@ -100,38 +105,60 @@ def is_linear(model: Model) -> bool:
 
 
 def train(learner: Learner, rows: ScaledRows, seed: int) -> TrainedWeights:
+    """With rows and features padded, so that tables of similar sizes share a program."""
     features = rows.labeled.shape[1]
     width = features
     if is_linear(learner.model) and len(rows.unlabeled) <= _FEW_ROWS:
         # A feature of zeros changes no other coefficient.
         width = 8 if features <= 8 else _round_up(features, 16)
-    y = 2 * rows.y - 1 if rows.classes == 2 else rows.y
     pool = rows.unlabeled if learner.method.uses_unlabeled else rows.unlabeled[:0]
     with precision("float64"):
-        labeled = _padded(rows.labeled, y, _LEAST_LABELED, width)
+        labeled = _padded(rows.labeled, rows.targets, _LEAST_LABELED, width)
         unlabeled = _padded(pool, np.zeros(len(pool)), _LEAST_UNLABELED, width)
-        draws, weights, labels, status = jax.device_get(
-            _train(learner, labeled, unlabeled, np.asarray(seed, np.uint32))
-        )
-    if status in DOUBTFUL:
-        warnings.warn(learner.explain(Status(status)), UntrustedWarning, stacklevel=3)
-    elif status != Status.OK:
-        raise UntrustedError(learner.explain(Status(status)))
+        draws, weights, labels = _run(learner, labeled, unlabeled, seed, len(rows.unlabeled))
     if width > features:
         draws = draws.reshape(len(draws), -1, width)[..., :features].reshape(len(draws), -1)
     if _is_in_log_odds(learner.model):
         draws = draws / 2
-    if labels is None:
-        labels = np.empty((0, len(rows.unlabeled)), int)
-    return TrainedWeights(draws, weights, labels[:, : len(rows.unlabeled)])
+    return TrainedWeights(draws, weights, labels)
+
+
+def train_as_simulated(experiment: Experiment, rows: ScaledRows, seed: int) -> TrainedWeights:
+    """With no padding, which a gate, an augmentation or a user's own part would see."""
+    learner, data, pool = experiment.learner, experiment.data, rows.unlabeled
+    with precision("float64"):
+        labeled = Rows.uniform(jnp.asarray(rows.labeled), jnp.asarray(rows.targets))
+        if learner.method.uses_unlabeled:
+            unlabeled = Rows.uniform(jnp.asarray(pool), jnp.zeros(len(pool)))
+        else:  # one row that weighs nothing, since reductions refuse an empty axis
+            unlabeled = Rows(labeled.x[:, :1], jnp.zeros(1), jnp.zeros(1), padded=False)
+        known = {"class_shares": data.class_shares, "has_intercept": data.has_intercept}
+        return _run(learner, labeled, unlabeled, seed, len(pool), **known)
+
+
+def _run(
+    learner: Learner, labeled: Rows, unlabeled: Rows, seed: int, pool: int, **known: Any
+) -> TrainedWeights:
+    """`pool` counts the real unlabeled rows, and `known` holds keywords of `Learner.trial`."""
+    draws, weights, labels, status = jax.device_get(
+        _train(learner, labeled, unlabeled, np.asarray(seed, np.uint32), known)
+    )
+    if status in DOUBTFUL:
+        warnings.warn(learner.explain(Status(status)), UntrustedWarning, stacklevel=4)
+    elif status != Status.OK:
+        raise UntrustedError(learner.explain(Status(status)))
+    labels = np.empty((0, pool), int) if labels is None else labels[:, :pool]
+    return TrainedWeights(draws, weights, labels)
 
 
 @outermost_jit
-def _train(learner: Learner, rows: Rows, unlabeled: Rows, seed: np.ndarray) -> tuple:
+def _train(
+    learner: Learner, rows: Rows, unlabeled: Rows, seed: np.ndarray, known: dict[str, Any]
+) -> tuple:
     learner = to_working_precision(learner)
     start_key, train_key, sample_key = jax.random.split(jax.random.key(seed), 3)
-    labeled = Labeled.of(start_key, learner.model, rows, learner.classes)
-    trained = learner.train(train_key, learner.trial(labeled, unlabeled), labeled.start)
+    labeled = Labeled.of(start_key, learner.model, rows, learner.classes, learner.solver)
+    trained = learner.train(train_key, learner.trial(labeled, unlabeled, **known), labeled.start)
     posterior, mass = trained.posterior, trained.prepared.labels
     labels = None if mass is None else jnp.where(mass.any(axis=1), mass.argmax(axis=1), -1)
     if posterior.samples is None:
@@ -153,7 +180,7 @@ def _padded(x: np.ndarray, y: np.ndarray, least: int, width: int) -> Rows:
         part = x[start : start + _ROWS_IN_CACHE]
         padded[:features, start : start + len(part)] = part.T
     weight = (np.arange(size) < rows) / max(rows, 1)
-    return Rows(*map(jnp.asarray, (padded, np.pad(y.astype(float), (0, size - rows)), weight)))
+    return Rows(*map(jnp.asarray, (padded, np.pad(y, (0, size - rows)), weight)))
 
 
 def _round_up(number: int, step: int) -> int:

@@ -4,6 +4,7 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
@@ -71,11 +72,15 @@ def evaluate(
     truth = Truth(labels.classes, y, groups, np.ones(len(y)), positions, len(y), len(pool))
     count = math.ceil(FOLDS * searched.mean())
     folds = folds_that_keep_classes(y, groups, count, np.random.default_rng(seed), searched)
-    estimator.set_params(standardize=False, unlabeled=None)
+    estimator.set_params(unlabeled=None)
+    if estimator.standardize:  # that has been done, once for all the folds
+        estimator.set_params(standardize=False)
     baselines = [] if truth.why_no_gain else _baselines(estimator, len(y))
     pool = subsample(pool, MOST_UNLABELED, seed)
     with warnings.catch_warnings(action="ignore", category=CellWarning):
-        rows, log_p = _cross_validate(estimator, baselines, x, y, pool, folds, progress)
+        rows, log_p = _cross_validate(
+            estimator, baselines, x, labels.classes[y], labels.classes, pool, folds, progress
+        )
     supervised = None if estimator.is_supervised else log_p[1:]
     return judge(HeldOut(rows, log_p[0], supervised), truth, level)
 
@@ -114,17 +119,19 @@ def _cross_validate(
     baselines: list[TableClassifier],
     x: np.ndarray,
     y: np.ndarray,
+    classes: np.ndarray,
     pool: np.ndarray,
     folds: np.ndarray,
     progress: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The held-out rows, and their log-probabilities by the estimator and then each baseline."""
-    log_p = np.empty((1 + len(baselines), len(y), y.max() + 1))
+    log_p = np.empty((1 + len(baselines), len(y), len(classes)))
     numbers = np.unique(folds[folds >= 0])
     for fold in tqdm(numbers, unit=" folds", leave=False, disable=None if progress else True):
         train, test = folds != fold, folds == fold
         with warnings.catch_warnings(action="ignore", category=NoUnlabeledRowsWarning):
             estimator.fit(x[train], y[train], pool)
             fitted = [estimator, *(baseline.fit(x[train], y[train]) for baseline in baselines)]
-        log_p[:, test] = [each.predict_log_proba(x[test]) for each in fitted]
+        columns = pd.Index(estimator.classes_).get_indexer(classes)  # it may know more classes
+        log_p[:, test] = [each.predict_log_proba(x[test])[:, columns] for each in fitted]
     return np.flatnonzero(folds >= 0), log_p[:, folds >= 0]
