@@ -40,7 +40,8 @@ class FitCommand(TyperCommand):
 def fit(
     context: typer.Context,
     file: Annotated[
-        str, typer.Argument(help="A CSV, TSV, xlsx or Parquet file. An empty label is unlabeled.")
+        str,
+        typer.Argument(help="A CSV, TSV, xlsx, Parquet or npz file. An empty label is unlabeled."),
     ],
     layout: reading.TableOptions,
     method: Annotated[
@@ -62,6 +63,9 @@ def fit(
     from jgibbs.files import locked, refuse_to_overwrite
     from jgibbs.tables import read_table
 
+    kept = () if overwrite else FILES
+    if out is not None:  # An encoder can take minutes to read the table, so this comes first.
+        refuse_to_overwrite(out, kept)
     table = read_table(file, **vars(layout))
     print(table.summary, flush=True)
     labels, settings = checked_labels(table, layout.unlabeled is None), context.meta.get(_GIVEN, {})
@@ -69,7 +73,7 @@ def fit(
     if method != "ensemble":
         jgibbs.use_cache()
     with locked(folder := output.folder_or_new(out, "fit")):
-        refuse_to_overwrite(folder, () if overwrite else FILES)
+        refuse_to_overwrite(folder, kept)
         fitted = fit_table(table, labels, method, settings, seed)
         print(fitted)
         written = fitted.save(folder)

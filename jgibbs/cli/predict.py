@@ -23,8 +23,11 @@ def predict(
     from jgibbs.estimators import SavedModel
     from jgibbs.estimators.ensemble.mixture import Mixture
     from jgibbs.estimators.table_fit import PREDICTIONS, count_predictions, write_predictions
+    from jgibbs.files import refuse_to_overwrite
     from jgibbs.tables import read_features
 
+    if out is not None and not overwrite:  # before an encoder takes minutes to read the table
+        refuse_to_overwrite(out, [PREDICTIONS])
     saved = SavedModel.load(model)
     if not isinstance(saved.predictor, Mixture):
         jgibbs.use_cache()

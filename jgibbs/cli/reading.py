@@ -14,7 +14,7 @@ def _option(flag: str, metavar: str, text: str) -> Any:
 
 @dataclasses.dataclass(kw_only=True)
 class FileOptions:
-    """How a file is laid out. These are the keywords of `read_features`."""
+    """How a file is read. These are the keywords of `read_features`."""
 
     sep: Annotated[
         str | None,
@@ -39,6 +39,15 @@ class FileOptions:
             "dmy, mdy or ymd, for dates such as 01/02/2024 that do not show it.",
         ),
     ] = None
+    encoder: Annotated[
+        str | None,
+        _option(
+            "--encoder",
+            "NAME_OR_FOLDER",
+            "A pretrained model for free text, such as sentence-transformers/all-MiniLM-L6-v2. "
+            "predict and replay need it only if it has moved.",
+        ),
+    ] = None
 
     @classmethod
     def names(cls) -> tuple[str, ...]:
@@ -51,7 +60,11 @@ class TableOptions(FileOptions):
 
     label: Annotated[
         str | None,
-        _option("--label", "COLUMN", "The column of classes; by default the one called 'label'."),
+        _option(
+            "--label",
+            "COLUMN",
+            "The column of classes; by default the one called 'label', or y in an .npz.",
+        ),
     ] = None
     ignore: Annotated[
         list[str] | None,

@@ -1,5 +1,6 @@
 """From what a scikit-learn user passes as X to finite features."""
 
+import functools
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,6 +20,7 @@ from jgibbs.tables.features import (
     feature_matrix,
     learn_column,
     learn_numbers,
+    refuse_idle_encoder,
 )
 from jgibbs.tables.numeric import LONG_INTEGER, NumericFeature, with_lower_flags
 from jgibbs.tables.reading import FeatureTable
@@ -56,7 +58,8 @@ def learn_rows(estimator: Any, X: Any, X_unlabeled: Any, left_out: np.ndarray) -
     else:
         x = np.concatenate([_dense(part, used) for part in parts])
         cells = [(names[i], values, False) for i, values in zip(used, x.T, strict=True)]
-    columns = with_lower_flags(_each(_learn, cells))
+    columns = with_lower_flags(_each(functools.partial(_learn, encoder=estimator.encoder), cells))
+    refuse_idle_encoder(estimator.encoder, columns)
     estimator.feature_encoding_ = FeatureEncoding(tuple(column.feature for column in columns))
     x, gone = feature_matrix(columns), np.flatnonzero(left_out)
     return np.insert(x, gone - np.arange(len(gone)), 0, axis=0) if len(gone) else x
@@ -131,12 +134,12 @@ def _each(encode: Callable[..., EncodedColumn], cells: Iterable[tuple]) -> list[
     return columns
 
 
-def _learn(name: str, cells: Any, are_categories: bool) -> EncodedColumn:
+def _learn(name: str, cells: Any, are_categories: bool, encoder: Any) -> EncodedColumn:
     if are_categories and cells.notna().any():
         return learn_categories(_as_text(name, cells))
     if _holds_numbers(cells.dtype) and not _holds_long_integers(cells):
         return learn_numbers(name, _as_numbers(name, cells))
-    return learn_column(_as_text(name, cells), ".", None)
+    return learn_column(_as_text(name, cells), ".", None, encoder)
 
 
 def _encode(feature: Feature, cells: Any) -> EncodedColumn:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import column_or_1d
 
 from jgibbs.errors import InputError
+from jgibbs.tables.columns import is_minus_one_a_marker
 from jgibbs.tables.spelling import spellings_of, value_key
 
 # NumPy turns a NaN among strings into "nan".
@@ -80,25 +81,10 @@ def guess_marker(
     labels: Labels, option: str, no_marker: str, has_other_rows: bool = False
 ) -> Labels:
     """Read −1 as scikit-learn does, where no row is unlabeled yet and that is safe."""
-    keys = labels.keys
-    if -1 not in keys or set(keys) == {-1, 1}:
-        return labels
-    counts = dict(zip(keys, labels.counts, strict=True))
-    if has_other_rows or not labels.known.all():
-        if len(counts) > 2 and counts[-1] > 2 / 3 * len(labels.index):
-            raise InputError(
-                f"{counts[-1]:,} of {len(labels.index):,} labels are -1, though other rows have no "
-                f"label at all. Pass {option}-1 if both kinds are unlabeled, or "
-                f"{option}{no_marker} if -1 is a class"
-            )
-        return labels
-    if counts.keys() == {-1, 0, 1} and counts[-1] <= max(counts[0], counts[1]):
-        raise InputError(
-            f"the labels are -1 ({counts[-1]:,} rows), 0 ({counts[0]:,}) and 1 ({counts[1]:,}), so "
-            f"either -1 or 0 may mark the unlabeled rows. Pass {option}0 or {option}-1, or "
-            f"{option}{no_marker} if all three are classes"
-        )
-    return labels.without(-1)
+    counts = dict(zip(labels.keys, labels.counts, strict=True))
+    has_unlabeled = has_other_rows or not labels.known.all()
+    is_marker = is_minus_one_a_marker(counts, len(labels.index), has_unlabeled, option, no_marker)
+    return labels.without(-1) if is_marker else labels
 
 
 def _natural(labels: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ a linear model's `Predictor.to_dict`.
 Kernels, graphs and trees are made of training rows and their labels. Such a predictor's `to_dict`
 is the `content` of a second file, `model.training-data.json`. The first then holds only the
 model's `kind`, and that file's digest as `training_data`.
+
+Version 4 added two kinds of column to the encoding, `array` and `embedding`.
 """
 
 import dataclasses
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 FILE_NAME = "model.json"
 FORMAT, DATA_FORMAT = "jgibbs-classifier", "jgibbs-training-data"
-VERSION = 3
+VERSION = 4
 _KINDS_WITHOUT_ROWS = ("logistic", "softmax", "squared")
 
 

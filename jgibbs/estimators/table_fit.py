@@ -56,8 +56,9 @@ def classifier_for(method: str) -> TableClassifier:
 
 def settings_of(method: str) -> dict[str, Any]:
     """The parameters that a user may give it, with their defaults."""
-    parameters, fixed = classifier_for(method).get_params(), METHODS[method][1]
-    return {k: v for k, v in parameters.items() if k not in {"unlabeled", "random_state", *fixed}}
+    parameters = classifier_for(method).get_params()
+    taken = {"unlabeled", "encoder", "random_state", *METHODS[method][1]}
+    return {k: v for k, v in parameters.items() if k not in taken}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """What every classifier does, whatever it learns with: read rows and labels, predict and score."""
 
 import warnings
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         unlabeled: the label that marks a row as unlabeled, as a missing label always does.
             None is no marker. "auto" is −1, unless a label is missing, `X_unlabeled` is given, or
             the labels are just −1 and +1.
+        encoder: a sentence-transformers model for a DataFrame's free text, by name or as a
+            folder. Without one, its words are counted.
         random_state: seeds whatever is random, such as a sampler.
         classes_: the classes, as they were given.
         n_labeled_: the number of labeled rows.
@@ -42,6 +45,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     standardize: bool
     unlabeled: Any
+    encoder: str | Path | None = None
     random_state: Any
 
     # scikit-learn's searches and wrappers fit clones, and may change the rows on the way.

@@ -25,6 +25,7 @@ from jgibbs.runner.settings import rebuild, stored_settings
 from jgibbs.simulation import Experiment
 from jgibbs.tables import read_like, read_table
 from jgibbs.tables.bundled import is_bundled
+from jgibbs.tables.encoder import located
 
 SIMULATED = ("mean", "logistic", "regression")
 ACTIVATIONS = {"tanh": jax.nn.tanh, "relu": jax.nn.relu}
@@ -32,7 +33,7 @@ MAX_CENTRES = 10_000
 MAX_HIDDEN = 10_000
 
 _FILES = ("data", "unlabeled_file")
-_OF_THE_COLUMNS = ("label", "ignore")  # a second table takes its columns from the first
+_OF_THE_COLUMNS = ("label", "ignore", "encoder")  # a second table takes its columns from the first
 
 Say = Callable[[str], Any]
 
@@ -153,6 +154,8 @@ class Source:
             if (name := stored[option]) is not None and self.data not in SIMULATED:
                 beside = os.path.join(".", os.path.relpath(Path(name).resolve(), folder.resolve()))
                 stored[option] = name, name if is_bundled(name) else beside
+        if (encoder := self.reading.get("encoder")) is not None:
+            stored["reading"]["encoder"] = located(encoder)
         return {"source": json.dumps(stored)}
 
     def _simulated(self, given: dict[str, list]) -> Data:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from jgibbs.tables.spelling import (
     counted,
     fold,
     group_spellings,
+    grouped,
     listing,
     name_key,
     quote,
@@ -23,6 +25,8 @@ from jgibbs.tables.spelling import (
 )
 
 MAY_MEAN_UNLABELED = {"na", ".", "unknown", "unlabeled", "unlabelled"}
+# What NumPy makes of None among strings, and of −1 among unsigned integers.
+CONVERTED_MARKERS = {"none", *(str(2**bits - 1) for bits in (8, 16, 32, 64))}
 # What pandas and R call an index that was saved without a name.
 SAVED_INDEX_NAME = re.compile(r"unnamed:0(\.\d+)?|__index_level_\d+__|\.\.\.1")
 ID_NAME = re.compile(r"^(index|row|level_0)$|(^|[ _.-])id$")
@@ -36,18 +40,28 @@ class LabelColumn:
     summary: str
 
 
-def read_label_column(column: Column, unlabeled: str | None, optional: bool = False) -> LabelColumn:
-    """`optional` is for a second file, which need not hold the marker."""
+def read_label_column(
+    column: Column, unlabeled: str | None, *, optional: bool = False, is_array: bool = False
+) -> LabelColumn:
+    """`optional` is for a second file, which need not hold the marker.
+
+    An array of integers has no empty cell, so there −1 is read as the classifiers read it.
+    """
     column.refuse_spreadsheet_errors()
     counts, codes = column.distinct()
     markers = _unlabeled_markers(counts, unlabeled)
+    if is_array and unlabeled is None:
+        sizes = grouped({text: n for text, n in counts.items() if text not in markers}, value_key)
+        by_value = {value_key(next(iter(group))): group.total() for group in sizes}
+        if is_minus_one_a_marker(by_value, len(codes), bool(markers), "--unlabeled ", "''"):
+            markers = spellings_of("-1", counts)
     if unlabeled and not markers and not optional:
         raise InputError(
             f"--unlabeled names {quote(unlabeled)}, but the labels in {quote(column.name)} are "
             f"{listing(map(quote, counts))}."
         )
     for code, text in enumerate(counts):
-        if text not in markers and (problem := _problem_with_class(text, unlabeled)):
+        if text not in markers and (problem := _problem_with_class(text, unlabeled, is_array)):
             raise column.error_at(int(np.argmax(codes == code)), problem)
     groups = group_spellings({text: n for text, n in counts.items() if text not in markers})
     positions = {text: i for i, group in enumerate(groups) for text in group}
@@ -82,6 +96,32 @@ def read_target_column(column: Column, unlabeled: str | None, decimal: str) -> L
     return LabelColumn(tuple(map(repr, distinct)), np.where(known, index, -1), summary)
 
 
+def is_minus_one_a_marker(
+    counts: Mapping[Any, int], rows: int, has_unlabeled: bool, option: str, no_marker: str
+) -> bool:
+    """It is, as in scikit-learn, where no row is unlabeled yet and that reading is safe.
+
+    `counts` are by each label's `value_key`. The last two arguments word the message.
+    """
+    if -1 not in counts or counts.keys() == {-1, 1}:
+        return False
+    if has_unlabeled:
+        if len(counts) > 2 and counts[-1] > 2 / 3 * rows:
+            raise InputError(
+                f"{counts[-1]:,} of {rows:,} labels are -1, though other rows have no "
+                f"label at all. Pass {option}-1 if both kinds are unlabeled, or "
+                f"{option}{no_marker} if -1 is a class"
+            )
+        return False
+    if counts.keys() == {-1, 0, 1} and counts[-1] <= max(counts[0], counts[1]):
+        raise InputError(
+            f"the labels are -1 ({counts[-1]:,} rows), 0 ({counts[0]:,}) and 1 ({counts[1]:,}), so "
+            f"either -1 or 0 may mark the unlabeled rows. Pass {option}0 or {option}-1, or "
+            f"{option}{no_marker} if all three are classes"
+        )
+    return True
+
+
 def _unlabeled_markers(counts: Mapping[str, int], unlabeled: str | None) -> set[str]:
     if unlabeled is not None:
         return spellings_of(unlabeled, counts) | (counts.keys() & {""})
@@ -89,8 +129,9 @@ def _unlabeled_markers(counts: Mapping[str, int], unlabeled: str | None) -> set[
     return {text for text in counts if fold(text) in (NO_VALUE if has_words else NO_NUMBER)}
 
 
-def _problem_with_class(text: str, unlabeled: str | None) -> str:
-    if unlabeled is None and fold(text) in MAY_MEAN_UNLABELED:
+def _problem_with_class(text: str, unlabeled: str | None, is_array: bool) -> str:
+    doubtful = MAY_MEAN_UNLABELED | CONVERTED_MARKERS if is_array else MAY_MEAN_UNLABELED
+    if unlabeled is None and fold(text) in doubtful:
         return (
             f"may be a class or a missing label. Pass --unlabeled {text} if such rows are "
             "unlabeled, or --unlabeled '' if it is a class."

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from jgibbs.errors import InputError
 from jgibbs.scaling import least_rows
+from jgibbs.tables.arrays import ArrayFeature
 from jgibbs.tables.dates import CLOCKS, DateFeature, is_mostly_dates, read_dates
+from jgibbs.tables.encoder import EmbeddingFeature
 from jgibbs.tables.numeric import NumericFeature, far_codes, parse_numbers
 from jgibbs.tables.sheet import MIN_ROWS_TO_SPOT_ID, Column, EncodedColumn
 from jgibbs.tables.spelling import quote
@@ -23,12 +26,22 @@ from jgibbs.tables.text import (
 MAX_ONE_HOT_BYTES = 2 * 10**9
 _PROBLEMS_IN_FULL = 20
 
-Feature = NumericFeature | DateFeature | CategoryFeature | WordsFeature | UnusedFeature
+Feature = (
+    NumericFeature
+    | ArrayFeature
+    | DateFeature
+    | CategoryFeature
+    | WordsFeature
+    | EmbeddingFeature
+    | UnusedFeature
+)
 _KINDS: dict[str, type] = {
     "numbers": NumericFeature,
+    "array": ArrayFeature,
     "dates": DateFeature,
     "categories": CategoryFeature,
     "words": WordsFeature,
+    "embedding": EmbeddingFeature,
     "unused": UnusedFeature,
 }
 
@@ -49,6 +62,16 @@ class FeatureEncoding:
     @property
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in column.feature_names]
+
+    def with_encoder(self, encoder: str | Path) -> "FeatureEncoding":
+        """With its encoder in another place. It must be the same model, which its use checks."""
+        if not any(isinstance(column, EmbeddingFeature) for column in self.columns):
+            raise InputError("the model was fitted without an encoder, so leave --encoder out.")
+        return FeatureEncoding(
+            tuple(
+                c.found_at(encoder) if isinstance(c, EmbeddingFeature) else c for c in self.columns
+            )
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, for `json.dumps`."""
@@ -109,14 +132,18 @@ def each_column(read: Callable[[Item], Result], columns: Iterable[Item]) -> list
     return results
 
 
-def learn_column(column: Column, decimal: str, date_order: str | None) -> EncodedColumn:
+def learn_column(
+    column: Column, decimal: str, date_order: str | None, encoder: str | Path | None
+) -> EncodedColumn:
     """Encode the column as dates or numbers if half of its values look so, or else as text."""
+    if column.array is not None:
+        return ArrayFeature(column.name, column.array.shape[1]).encode(column)
     numbers = parse_numbers(column, decimal)
     if numbers.unreadable.any() and is_mostly_dates(column):
         dates = read_dates(column, date_order)
         return _too_few(column.name, dates.days) or DateFeature.of(dates).encode(dates)
     if not numbers.is_mostly_numeric:
-        return learn_text(column)
+        return learn_text(column, encoder)
     if numbers.are_categories:
         return learn_categories(column)
     values = numbers.checked(can_ignore=True)
@@ -125,6 +152,14 @@ def learn_column(column: Column, decimal: str, date_order: str | None) -> Encode
         note = f"{quote(column.name)} counts upward, so --ignore it if it is an ID"
         return replace(encoded, note=note)
     return encoded
+
+
+def refuse_idle_encoder(encoder: str | Path | None, columns: Iterable[EncodedColumn]) -> None:
+    if encoder is not None and not any(isinstance(c.feature, EmbeddingFeature) for c in columns):
+        raise InputError(
+            "no column is free text, so leave --encoder out. Free text is more than ten phrases "
+            "of several words, which seldom repeat."
+        )
 
 
 def learn_numbers(name: str, values: np.ndarray) -> EncodedColumn:
@@ -145,6 +180,8 @@ def _too_few(name: str, values: np.ndarray) -> EncodedColumn | None:
 def encode_column(
     feature: Feature, column: Column, decimal: str, date_order: str | None
 ) -> EncodedColumn:
+    if column.array is not None and not isinstance(feature, ArrayFeature):
+        raise InputError(f"{quote(column.name)} has many values in each row, but one in training.")
     if isinstance(feature, NumericFeature):
         values = parse_numbers(column, decimal).checked(can_ignore=False)
         return feature.encode_later(values, column.row_numbers)

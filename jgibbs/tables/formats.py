@@ -1,4 +1,4 @@
-"""Open a CSV, TSV, xlsx or Parquet file as a sheet. A library parses each format."""
+"""Open a CSV, TSV, xlsx, Parquet or npz file as a sheet. A library parses each format."""
 
 import csv
 import warnings
@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 
 from jgibbs.errors import InputError
+from jgibbs.tables.arrays import is_npz, read_npz
 from jgibbs.tables.bundled import BUNDLED_NAMES
 from jgibbs.tables.dates import ORDERS
 from jgibbs.tables.sheet import UNCALCULATED, Sheet, make_sheet, sheet_from_arrow
@@ -25,7 +26,7 @@ from jgibbs.tables.spelling import counted, listing, name_key, quote
 # In order of preference: a comma is the likeliest to be a mere part of a column's name.
 SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "bar"}
 SEPARATORS_BY_NAME = {name: sep for sep, name in SEPARATORS.items()} | {r"\t": "\t", "space": " "}
-UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".npy", ".npz", ".gz", ".zip"}
+UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".npy", ".gz", ".zip"}
 _LINES_IN_A_HEADER = 50
 # Python strings take several times the memory of Arrow's, so few rows are held as such.
 ROWS_PER_CHUNK = 2048
@@ -93,7 +94,9 @@ def open_sheet(path: Path, options: FileOptions, required: Required) -> Sheet:
             hint = "" if suffix else f" The bundled sets are {', '.join(BUNDLED_NAMES)}."
             raise InputError(f"there is no such file.{hint}")
         if suffix in UNSUPPORTED:
-            raise InputError(f"{suffix} files are not read. Save it as CSV, xlsx or Parquet.")
+            raise InputError(f"{suffix} files are not read. Save it as CSV, xlsx, Parquet or npz.")
+        if is_npz(path):
+            return _read_arrays(path, options, required)
         if suffix in (".parquet", ".pq"):
             return _read_parquet(path, options, required)
         if suffix in (".xlsx", ".xlsm"):
@@ -173,6 +176,19 @@ def _numbered(records: Iterable[list[str]], number: int) -> Iterator[NumberedRow
             f"row {number} cannot be split into cells ({error}). Look for a stray or unclosed "
             "quotation mark, or pass --sep if the separator is another."
         ) from error
+
+
+def _read_arrays(path: Path, options: FileOptions, required: Required) -> Sheet:
+    if options.skip_rows:
+        raise InputError("--skip-rows does not apply to an .npz, which has no title rows.")
+    sheet = read_npz(path, options.decimal)
+    names = [column.name for column in sheet.columns]
+    if absent := required.absent_from(names):
+        raise InputError(
+            f"it gives {listing(map(quote, names))}, but not {listing(map(quote, absent))}. "
+            "Of an .npz, only the features x and the labels y are read."
+        )
+    return sheet
 
 
 def _read_parquet(path: Path, options: FileOptions, required: Required) -> Sheet:

@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from jgibbs.errors import InputError
+from jgibbs.tables.arrays import ArrayFeature, is_npz
 from jgibbs.tables.bundled import is_bundled, load_bundled
 from jgibbs.tables.columns import read_label_column, read_target_column, select_columns
 from jgibbs.tables.dates import DateFeature
+from jgibbs.tables.encoder import EmbeddingFeature
 from jgibbs.tables.features import (
     FeatureEncoding,
     each_column,
     encode_column,
     feature_matrix,
     learn_column,
+    refuse_idle_encoder,
 )
 from jgibbs.tables.formats import FileOptions, Required, open_sheet
 from jgibbs.tables.numeric import NumericFeature, with_lower_flags
@@ -32,7 +35,7 @@ class FeatureTable:
 
     Attributes:
         rows: Every column as the text that the file holds, in order, without empty rows.
-        row_numbers: Each row's number as a spreadsheet shows it, for messages.
+        row_numbers: Each row's number as a spreadsheet shows it, or its index in an .npz.
         features: Finite float64 values of shape (rows, features), not standardised.
         feature_encoding: How the columns became features.
         summary: What was read, to show to the user.
@@ -80,12 +83,14 @@ def read_table(
     encoding: str = "utf-8",
     skip_rows: int = 0,
     date_order: str | None = None,
+    encoder: str | Path | None = None,
     regression: bool = False,
 ) -> LabeledTable:
-    """Read a CSV, TSV, xlsx or Parquet file, or a bundled set such as "breast-cancer".
+    """Read a CSV, TSV, xlsx, Parquet or npz file, or a bundled set such as "breast-cancer".
 
     The first row that is not empty is the header, whose names match regardless of case and spaces.
     Empty rows and columns are passed over. A workbook gives the values that its formulas last had.
+    An .npz gives its array `x` as the features, just as they are, and `y` as the labels.
 
     Args:
         path: The file, or the bundled set's name.
@@ -97,13 +102,15 @@ def read_table(
         encoding: The encoding of a text file.
         skip_rows: The number of rows above the header.
         date_order: "dmy", "mdy" or "ymd", for dates such as 01/02/2024.
+        encoder: A sentence-transformers model for the free text, by name or as a folder. Without
+            one, its words are counted.
         regression: The labels are numbers, and `classes` are the distinct ones.
 
     Raises:
         InputError: The file is unreadable or ambiguous. The message says where, and what to do.
     """
     options = FileOptions(sep, decimal, encoding, skip_rows, date_order)
-    label = label or "label"
+    label = label or ("y" if is_npz(path) else "label")
     ignore = [ignore] if isinstance(ignore, str) else ignore or []
     with _errors_naming(path):
         sheet = _open(path, options, Required([label], "Name the column of classes with --label."))
@@ -111,9 +118,12 @@ def read_table(
         if regression:
             labels = read_target_column(label_column, unlabeled, decimal)
         else:
-            labels = read_label_column(label_column, unlabeled)
+            labels = read_label_column(label_column, unlabeled, is_array=is_npz(path))
         candidates, left_out = select_columns(sheet, label_column, ignore, labels.class_index >= 0)
-        learned = each_column(lambda column: learn_column(column, decimal, date_order), candidates)
+        learned = each_column(
+            lambda column: learn_column(column, decimal, date_order, encoder), candidates
+        )
+        refuse_idle_encoder(encoder, learned)
         encoded = with_lower_flags([c for c in learned if not isinstance(c.feature, UnusedFeature)])
         unused = [c.feature for c in learned if isinstance(c.feature, UnusedFeature)]
         left_out += [f"{quote(feature.name)} ({feature.reason})" for feature in unused]
@@ -141,13 +151,17 @@ def read_features(
     encoding: str = "utf-8",
     skip_rows: int = 0,
     date_order: str | None = None,
+    encoder: str | Path | None = None,
 ) -> FeatureTable:
     """Read a file into the features of an earlier table. The options are those of `read_table`.
 
     Columns are found by name, and others are passed over. A category that the earlier table
     lacked counts as one of its rare ones, or else as missing, and the summary says so.
+    Free text goes through the earlier table's encoder, so give `encoder` only if that has moved.
     """
     options = FileOptions(sep, decimal, encoding, skip_rows, date_order)
+    if encoder is not None:
+        feature_encoding = feature_encoding.with_encoder(encoder)
     with _errors_naming(path):
         return _encode_again(path, options, feature_encoding)[1]
 
@@ -173,7 +187,8 @@ def read_like(
         sheet, table = _encode_again(path, options, first.feature_encoding)
         classes, index = list(first.classes), np.full(len(table.features), -1)
         if sheet.all_named(first.label_column):
-            labels = read_label_column(sheet.column(first.label_column), unlabeled, optional=True)
+            column = sheet.column(first.label_column)
+            labels = read_label_column(column, unlabeled, optional=True, is_array=is_npz(path))
             positions = np.array([*closest_spellings(labels.classes, classes), -1])
             for new in np.flatnonzero(positions[:-1] < 0):
                 positions[new] = len(classes)
@@ -218,8 +233,15 @@ def _open(path: str | Path, options: FileOptions, required: Required) -> Sheet:
 
 
 def _summarize(sheet: Sheet, encoded: Sequence[EncodedColumn], left_out: Sequence[str]) -> str:
-    kinds = [counted(sum(isinstance(c.feature, NumericFeature) for c in encoded), "numeric column")]
-    nouns = {CategoryFeature: "text", DateFeature: "date", WordsFeature: "free-text"}
+    numeric = sum(isinstance(c.feature, NumericFeature) for c in encoded)
+    numeric += sum(c.feature.width for c in encoded if isinstance(c.feature, ArrayFeature))
+    kinds = [counted(numeric, "numeric column")]
+    nouns = {
+        CategoryFeature: "text",
+        DateFeature: "date",
+        WordsFeature: "free-text",
+        EmbeddingFeature: "embedded text",
+    }
     types = [(column.feature.name, type(column.feature)) for column in encoded]
     for kind, noun in nouns.items():
         if names := [quote(name) for name, found in types if found is kind]:

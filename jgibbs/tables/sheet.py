@@ -22,10 +22,13 @@ MIN_ROWS_TO_SPOT_ID = 20
 
 @dataclass(frozen=True)
 class Column:
+    """With an `array`, each of the `cells` only stands for one of its rows of numbers."""
+
     header: str
     position: int
     cells: pa.ChunkedArray
     row_numbers: np.ndarray
+    array: np.ndarray | None = None
 
     @property
     def name(self) -> str:

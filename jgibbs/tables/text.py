@@ -1,6 +1,7 @@
 """Columns of text, as categories or as words. No value that only a few rows hold is stored."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jgibbs.scaling import least_rows
+from jgibbs.tables.encoder import learn_embedding
 from jgibbs.tables.sheet import MIN_ROWS_TO_SPOT_ID, Column, EncodedColumn
 from jgibbs.tables.spelling import (
     NO_VALUE,
@@ -113,7 +115,7 @@ class UnusedFeature:
         return EncodedColumn(self, zeros, int(np.sum(~is_filled)), note if is_filled.any() else "")
 
 
-def learn_text(column: Column) -> EncodedColumn:
+def learn_text(column: Column, encoder: str | Path | None) -> EncodedColumn:
     """Phrases that seldom repeat, or that are too many to be categories, are free text."""
     counts = _text_counts(column)
     texts, cells = sorted(set(map(fold, counts))), sum(counts.values())
@@ -127,7 +129,9 @@ def learn_text(column: Column) -> EncodedColumn:
         is_free = length >= 1.5
     else:
         is_free = length >= 3 and len(texts) > max(10, cells / 2)
-    return _learn_words(column) if is_free else learn_categories(column)
+    if not is_free:
+        return learn_categories(column)
+    return _learn_words(column) if encoder is None else learn_embedding(column, encoder)
 
 
 def learn_categories(column: Column) -> EncodedColumn:

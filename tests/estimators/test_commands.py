@@ -146,3 +146,16 @@ def test_fitting_predictions_again_does_not_learn_from_them(run, people):
     )
     first, second = (written(f"{out}/predictions.csv") for out in ("fitted", "2"))
     np.testing.assert_allclose(second["jgibbs_probability"], first["probability"])
+
+
+def test_an_npz_is_fitted_as_its_arrays_are_in_python(run, blobs):
+    x, y, _ = blobs
+    np.savez("rows.npz", x=x, y=y)
+    np.savez("new.npz", x=x[:5])
+    assert "300 unlabeled rows" in run("fit rows.npz --out fitted")
+    run("predict fitted new.npz --out new")
+    expected = GibbsEnsembleClassifier().fit(x, y).predict_proba(x[:5])[:, 1]
+    np.testing.assert_allclose(pd.read_csv("new/predictions.csv")["probability_1"], expected)
+    advised = pd.read_csv("fitted/label_next.csv")
+    assert advised["x"].tolist() == [f"x[{row}]" for row in advised["row"]]
+    assert (y[advised["row"]] == -1).all()

@@ -292,7 +292,7 @@ def test_fit_reports_and_advises_and_predict_repeats_it(run):
     assert advised["note"].tolist() == x["note"][advised["row"] - 2].tolist()
     run("predict fitted t.csv --out new")
     assert Path("new/predictions.csv").read_text() == Path("fitted/predictions.csv").read_text()
-    assert json.loads(Path("fitted/model.json").read_text())["version"] == 3
+    assert json.loads(Path("fitted/model.json").read_text())["version"] == 4
 
 
 def save(labels):

@@ -150,6 +150,14 @@ def test_released_models_predict_as_they_did(run, version, kind):
     pd.testing.assert_frame_equal(written("new/predictions.csv"), then, rtol=1e-10, atol=0)
 
 
+def test_version_3_differs_only_in_the_kinds_of_column_that_it_lacks(run, patients):
+    run("fit t.csv --out fitted")
+    model = Path("fitted/model.json")
+    model.write_text(json.dumps(json.loads(model.read_text()) | {"version": 3}))
+    run("predict fitted t.csv --out new")
+    assert Path("new/predictions.csv").read_text() == Path("fitted/predictions.csv").read_text()
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -157,7 +165,7 @@ def test_released_models_predict_as_they_did(run, version, kind):
         (lambda text: b"\x80\x04\x95 a pickle", "is damaged, or is not"),
         (lambda text: b"[1, 2]", "is damaged, or is not"),
         (lambda text: text.replace(b'"intercept": 4', b'"intercept": 5'), "has changed since"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 4'), "Upgrade jgibbs"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 5'), "Upgrade jgibbs"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(run, damage, message):

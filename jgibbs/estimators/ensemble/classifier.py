@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -75,9 +76,10 @@ class GibbsEnsembleClassifier(TableClassifier):
         class_weight: Any = None,
         standardize: bool = True,
         unlabeled: Any = "auto",
+        encoder: str | Path | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.class_prior, self.class_weight = class_prior, class_weight
+        self.class_prior, self.class_weight, self.encoder = class_prior, class_weight, encoder
         self.standardize, self.unlabeled, self.random_state = standardize, unlabeled, random_state
 
     def fit(
