@@ -6,7 +6,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jgibbs.compiler.elementary import erf_inv
 from jgibbs.compiler.tracing import in_memory
@@ -14,6 +14,7 @@ from jgibbs.errors import InputError
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _ABOVE_MINUS_ONE = np.float32(-1 + 2**-24)
+_PROPOSALS = 5  # the chance that all are rejected is below float32's resolution
 
 
 def uniform_rows(key: PRNGKeyArray, columns: int, rows: int) -> Float[Array, "columns rows"]:
@@ -32,6 +33,33 @@ def uniform_and_normal_rows(
     """For each row, one uniform number and `columns` normal ones."""
     signed = _stored_uniform(key, 1 + columns, rows)
     return (signed[0] + 1) / 2, _to_normal(signed[1:])
+
+
+def normal_columns(
+    key: PRNGKeyArray, names: Int[Array, " columns"], rows: int
+) -> Float[Array, "columns rows"]:
+    """As `normal_rows`, but a column's numbers follow its name, whatever others are drawn."""
+    data, row = jax.random.key_data(key), jax.lax.broadcasted_iota(jnp.uint32, (1, rows), 1)
+    counter = jnp.broadcast_arrays(row, names.astype(jnp.uint32)[:, None])
+    return _to_normal(in_memory(lambda: _to_signed(_threefry(data, *counter)), data[0]))
+
+
+def chi_rows(key: PRNGKeyArray, freedom: Int[Array, " rows"]) -> Float[Array, " rows"]:
+    """√χ² with each row's degrees of freedom, by Marsaglia and Tsang (2000), in float32.
+
+    `jax.random.chisquare` draws each number in a loop of its own, whose length is unknown.
+    """
+    shape = jnp.maximum(freedom, 1).astype(jnp.float32) / 2
+    signed = _stored_uniform(key, 2 * _PROPOSALS + 1, len(freedom))
+    normal, log_uniform = _to_normal(signed[:_PROPOSALS]), jnp.log((signed[_PROPOSALS:] + 1) / 2)
+    # A gamma number of the shape + 1, which one more uniform number brings down to the shape.
+    centre = shape + 2 / 3
+    t = normal * jax.lax.rsqrt(9 * centre)
+    log_ratio = normal**2 / 2 + centre * (3 * (jnp.log1p(t) - t) - t**2 * (3 + t))
+    accepted = jnp.zeros_like(shape)
+    for proposal, passes in zip(t, log_uniform[1:] < log_ratio, strict=True):
+        accepted = jnp.where(passes, proposal, accepted)
+    return jnp.sqrt(2 * centre * (1 + accepted) ** 3 * jnp.exp(log_uniform[0] / shape))
 
 
 def categorical(uniform: Float[Array, " rows"], shares: Float[Array, " classes"]) -> Array:
@@ -54,7 +82,10 @@ def _signed_uniform(key: PRNGKeyArray, columns: int, rows: int) -> Array:
     """`jax.random.uniform(key, (rows, columns), float32, −1, 1).T`, without its two ends."""
     if rows * columns > 2**32:
         raise InputError(f"{rows:,} rows of {columns:,} features are too many. Lower lam, n or d")
-    bits = _bits(key, columns, rows)
+    return _to_signed(_bits(key, columns, rows))
+
+
+def _to_signed(bits: Array) -> Array:
     from_one_to_two = jax.lax.bitcast_convert_type(bits >> 9 | np.uint32(0x3F800000), jnp.float32)
     return 2 * (from_one_to_two - 1) + _ABOVE_MINUS_ONE
 
@@ -66,13 +97,13 @@ def _bits(key: PRNGKeyArray, columns: int, rows: int) -> Array:
 
 
 @functools.partial(jax.jit, inline=True)
-def _threefry(key: Array, counter: Array) -> Array:
-    """Threefry-2x32 (Salmon et al., 2011).
+def _threefry(key: Array, counter: Array, high: Array | int = 0) -> Array:
+    """Threefry-2x32 (Salmon et al., 2011). `high` is the upper word of the counter.
 
     JAX's own is a loop on a CPU. Written out, it fuses with what follows into one pass.
     """
     words = [key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)]
-    first, second = jnp.broadcast_to(words[0], counter.shape), counter + words[1]
+    first, second = jnp.broadcast_to(words[0] + high, counter.shape), counter + words[1]
     for group in range(1, 6):
         for turn in _ROTATIONS[(group - 1) % 2]:
             first = jax.lax.add(first, second)

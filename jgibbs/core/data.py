@@ -1,6 +1,7 @@
 """The data interface: where a block's rows come from, and how a stream of them can change."""
 
 import abc
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import equinox as eqx
@@ -69,15 +70,24 @@ class DataDefaults(Part):
         keys = jax.random.split(key, (len(sizes), self.block_size(sizes)))
         features = self.feature_count
 
-        def draw_each(keys: PRNGKeyArray, rows: int) -> Sample:
+        def draw_each(keys: PRNGKeyArray, rows: int, stream: str) -> Sample:
             if rows == 0:
                 return jnp.zeros((len(keys), 0, features)), jnp.zeros((len(keys), 0))
             one_by_one = rows * features > _CACHED_NUMBERS and jax.default_backend() == "cpu"
             lanes = 1 if one_by_one else len(keys)
-            x, y = map_in_lanes(lambda key: self._sample_by_feature(key, rows), keys, lanes)
+            x, y = map_in_lanes(lambda key: self._sample_by_feature(key, rows, stream), keys, lanes)
             return x.swapaxes(1, 2), y
 
-        return list(map(draw_each, keys, sizes))
+        return list(map(draw_each, keys, sizes, Sizes._fields))
+
+    def as_test_rows(self, key: PRNGKeyArray, x: Float[Array, "trials rows features"]) -> Array:
+        """Each trial's labeled rows, as the block's other trials are to be tested on them."""
+        return x
+
+    @property
+    def directions(self) -> Sequence[Setting]:
+        """The means, of a source that `data.span.Span` can draw."""
+        return ()
 
     @property
     def as_gaussians(self) -> Gaussians | None:
@@ -126,7 +136,7 @@ class DataDefaults(Part):
         if not self.overrides("sample_outliers"):
             raise InputError(f"outliers needs sample_outliers, which {type(self).__name__} lacks")
 
-    def _sample_by_feature(self, key: PRNGKeyArray, rows: int) -> tuple[Array, Array]:
+    def _sample_by_feature(self, key: PRNGKeyArray, rows: int, stream: str) -> tuple[Array, Array]:
         """With rows on the last axis, as a block holds them, so that it needs no second copy."""
         x, y = self.sample(key, rows)
         if jnp.ndim(x) != 2 or len(x) != rows or jnp.shape(y) != (rows,):
@@ -188,6 +198,15 @@ class Change(Part):
     def move(self, gaussians: Gaussians) -> Gaussians | None:
         """A Gaussian population after the change, if it is still one. Risks then stay exact."""
         return None
+
+    @property
+    def directions(self) -> Sequence[Setting]:
+        """If it is `rotation_invariant`, the vectors that a rotation has to turn too."""
+        return ()
+
+    def with_directions(self, directions: Sequence[Setting]) -> Self:
+        """The change with its `directions` in other coordinates."""
+        return self
 
     def check(self, data: Data, rows: int) -> None:
         """Raise `InputError` if the change has no meaning for this many rows of this source."""

@@ -134,13 +134,22 @@ def delegated(field: str, member: str) -> Any:
 
 
 class Part(eqx.Module):
-    """An Equinox module that checks its settings by name and prints briefly."""
+    """An Equinox module that checks its settings by name and prints briefly.
 
+    Attributes:
+        rotation_invariant: it cannot tell if each trial's features are turned by a rotation of
+            their own. If no part can, wide rows are drawn in their own span. A subclass has to
+            declare it again, as any method that it replaces could tell.
+    """
+
+    rotation_invariant: ClassVar[bool] = False
     _sealed: ClassVar[tuple[str, ...]] = ()  # the methods that its closed forms assume
     _spellings: ClassVar[tuple[str, ...]] = ()  # fields that give one quantity in different ways
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if "rotation_invariant" not in vars(cls):
+            cls.rotation_invariant = False
         for base in cls.__bases__:
             for name in vars(cls).keys() & getattr(base, "_sealed", ()):
                 if not getattr(getattr(base, name), "__isabstractmethod__", False):

@@ -1,5 +1,8 @@
 """Ways in which the labeled or the unlabeled rows differ from the test population."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray
@@ -32,7 +35,7 @@ class FlipLabels(Change):
     flip: Setting = setting(0.0, low=0, high=1)
 
     stream = "labeled"
-    differentiable = independent = True
+    differentiable = independent = rotation_invariant = True
 
     def check(self, data: Data, rows: int) -> None:
         _require_classes("flip", data)
@@ -64,7 +67,7 @@ class ShiftPrior(Change):
     unlabeled_prior: Setting = setting(low=0, high=1, strict=True, ndim=1)
 
     stream = "unlabeled"
-    differentiable = True
+    differentiable = rotation_invariant = True
 
     def redraw(self, source: Data) -> Data:
         _require_classes("unlabeled_prior", source)
@@ -90,7 +93,7 @@ class Outliers(Change):
     outliers: Setting = setting(0.0, low=0, high=1)
 
     stream = "unlabeled"
-    differentiable = True
+    differentiable = rotation_invariant = True
 
     def check(self, data: Data, rows: int) -> None:
         _require_classes("outliers", data)
@@ -115,7 +118,14 @@ class Shift(Change):
     unlabeled_shift: Setting = setting(0.0, ndim=1)
 
     stream = "unlabeled"
-    differentiable = True
+    differentiable = rotation_invariant = True
+
+    @property
+    def directions(self) -> Sequence[Setting]:
+        return [self.unlabeled_shift]
+
+    def with_directions(self, directions: Sequence[Setting]) -> Self:
+        return self.replace(unlabeled_shift=directions[0])
 
     def check(self, data: Data, rows: int) -> None:
         shape = self.unlabeled_shift.shape

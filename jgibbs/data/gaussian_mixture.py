@@ -1,6 +1,7 @@
 """Gaussian classes, with one covariance for all or one for each."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import jax
@@ -20,6 +21,7 @@ _MOST_COVARIANCES = 2 * MAX_CORRELATED_FEATURES**2  # entries, over all classes
 # which outweighs the rounding of its entries to float32.
 _JITTER = 1e-6
 _FEW_FEATURES = 4  # up to here a product that is written out fuses with the draw
+_WIDE = 256  # from here on, drawing rows in their own span can pay
 _DISCRETE_CLASSES = (
     "class_prior has no gradient, as each row's class is a discrete draw that no softness "
     "relaxes. Sweep it instead"
@@ -96,9 +98,7 @@ class GaussianMixture(Data):
         if self.mean is not None:
             two_classes = self.mean.ndim == 1
             return jnp.outer(class_labels(2), self.mean) if two_classes else jnp.asarray(self.mean)
-        d, norm = self.noisy_features, 1 if self.norm is None else self.norm
-        mu = norm * d**-0.5 if self.mu is None else self.mu
-        return jnp.outer(class_labels(2), jnp.full(d, mu, float))
+        return jnp.outer(class_labels(2), jnp.full(self.noisy_features, self.directions[0], float))
 
     @property
     def class_shares(self) -> Float[Array, " classes"]:
@@ -112,8 +112,38 @@ class GaussianMixture(Data):
         shares = jnp.diag(self.class_shares)
         return Gaussians(means, labels, shares, self.sigma, self._root, self.noisy_features)
 
+    @property
+    def rotation_invariant(self) -> bool:  # type: ignore[override]
+        """Narrow rows do not declare it, as whole ones cost little and pair exactly."""
+        return self.covariance is None and self.correlation is None and self.noisy_features >= _WIDE
+
+    @property
+    def directions(self) -> Sequence[Setting]:
+        if self.mean is not None:
+            return [self.mean] if self.mean.ndim == 1 else list(self.mean)
+        norm = np.float64(1) if self.norm is None else self.norm
+        return [norm * self.noisy_features**-0.5 if self.mu is None else self.mu]
+
+    def with_directions(self, directions: Float[Array, "directions d"]) -> Self:
+        """The mixture with its `directions` in other coordinates, which may be fewer."""
+        mean = directions if len(directions) > 1 else directions[0]
+        return self.replace(mean=mean, mu=None, norm=None, d=None)
+
     def sample(self, key: PRNGKeyArray, rows: int) -> Sample:
-        uniform, normal = uniform_and_normal_rows(key, self.noisy_features, rows)
+        d = self.noisy_features
+        if not self.rotation_invariant:
+            return self.rows_from(*uniform_and_normal_rows(key, d, rows))
+        # A row's class and its noise along the mean are those that it has in its own span, which
+        # pairs the cells that can use that with those that cannot.
+        uniform, along = uniform_and_normal_rows(key, 1, rows)
+        normal = normal_rows(jax.random.fold_in(key, 1), d, rows)
+        axis = jnp.broadcast_to(jax.lax.stop_gradient(self.directions[0]), d)
+        axis /= jnp.abs(axis).max()  # so that no square underflows. A mean of 0 has no axis
+        axis = jnp.nan_to_num(axis / jnp.linalg.norm(axis)).astype(normal.dtype)
+        return self.rows_from(uniform, normal + axis[:, None] * (along - axis @ normal))
+
+    def rows_from(self, uniform: Float[Array, " rows"], normal: Float[Array, "d rows"]) -> Sample:
+        """The rows whose classes and noise these random numbers give."""
         shares = refuse_gradient(self.class_shares, _DISCRETE_CLASSES)
         means, index = self.class_means, categorical(uniform, shares)
         if self.classes == 2:

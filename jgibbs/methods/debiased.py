@@ -79,6 +79,10 @@ class Debiased(Teaching):
         return self.power is None or isinstance(self.power, str)
 
     @property
+    def rotation_invariant(self) -> bool:  # type: ignore[override]
+        return self.gate is None
+
+    @property
     def convex(self) -> bool:
         return True
 

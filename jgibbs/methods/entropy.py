@@ -14,7 +14,7 @@ class EntropyMin(Method):
     """
 
     name = "entropy"
-    needs_classes = True
+    needs_classes = rotation_invariant = True
 
     def prepare(self, key: PRNGKeyArray, trial: Trial) -> Prepared:
         return Prepared(trial.unlabeled)

@@ -44,6 +44,7 @@ class Laplacian(Method):
     neighbours: int = count(10, high=1000)
 
     name = "laplacian"
+    rotation_invariant = True
 
     @property
     def convex(self) -> bool:

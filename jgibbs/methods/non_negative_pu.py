@@ -34,7 +34,7 @@ class NonNegativePU(Method):
     class_prior: Setting = assumed_prior()
 
     name = "nnpu"
-    needs_classes = True
+    needs_classes = rotation_invariant = True
     uses_eta = False
 
     def check(self, model: Model, classes: int) -> None:

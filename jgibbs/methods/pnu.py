@@ -151,7 +151,7 @@ class PNU(_Unbiased):
     form: str = choice("convex", FORMS)
 
     name = "pnu"
-    needs_classes = True
+    needs_classes = rotation_invariant = True
 
     @property
     def blend(self) -> Blend:
@@ -170,7 +170,7 @@ class PUNU(_Unbiased):
     form: str = choice("convex", FORMS)
 
     name = "punu"
-    needs_classes = True
+    needs_classes = rotation_invariant = True
 
     @property
     def blend(self) -> Blend:

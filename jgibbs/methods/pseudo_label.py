@@ -145,6 +145,11 @@ class PseudoLabel(Teaching):
         super().check(model, classes)
 
     @property
+    def rotation_invariant(self) -> bool:  # type: ignore[override]
+        reads_features = self.gate is not None or self.teacher_features is not None
+        return not reads_features and self.teacher not in _POSTERIORS
+
+    @property
     def needs_prior(self) -> bool:
         return self.teacher_alpha is not None
 

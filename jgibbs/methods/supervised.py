@@ -10,6 +10,7 @@ class Supervised(Method):
 
     name = "supervised"
     uses_unlabeled = uses_eta = False
+    rotation_invariant = True
 
     @property
     def splits(self) -> bool:

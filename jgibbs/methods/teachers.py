@@ -107,7 +107,7 @@ class IndependentTeacher(Method):
     """Supervised learning on labeled rows from outside S: round 0 of an independent teacher."""
 
     uses_unlabeled = uses_eta = False
-    needs_other_rows = is_supervised = convex = True
+    needs_other_rows = is_supervised = convex = rotation_invariant = True
 
     def prepare(self, key: PRNGKeyArray, trial: Trial) -> Prepared:
         assert trial.teacher_rows is not None

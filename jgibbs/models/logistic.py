@@ -10,7 +10,7 @@ class Logistic(LinearModel):
     """The loss log(1 + exp(−y w·x)) + (ν/2)‖w‖²."""
 
     name = "logistic"
-    convex = linear_odd = True
+    convex = linear_odd = rotation_invariant = True
 
     def score_loss(self, score: Array, y: Array) -> Array:
         return softplus(-y * score)

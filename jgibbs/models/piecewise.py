@@ -32,7 +32,7 @@ class Ramp(_Piecewise):
 
     name = "ramp"
     hinges = ((1, 0.5, 0), (-1, -0.5, 0))
-    bounded = symmetric = True
+    bounded = symmetric = rotation_invariant = True
 
     def score_loss(self, score: Array, y: Array) -> Array:
         return jnp.clip(1 - y * score, 0, 2) / 2
@@ -43,7 +43,7 @@ class DoubleHinge(_Piecewise):
 
     name = "double-hinge"
     hinges = ((1, 0.5, 0), (-1, 0.5, 0))
-    convex = linear_odd = True
+    convex = linear_odd = rotation_invariant = True
 
     def score_loss(self, score: Array, y: Array) -> Array:
         # Both labels share the kinks of the first part, so a negative weight cancels them exactly.
@@ -55,7 +55,7 @@ class TruncatedSquared(_Piecewise):
 
     name = "truncated-squared"
     hinges = ((1, 0, 0.25), (0, -0.5, -0.25))
-    bounded = True
+    bounded = rotation_invariant = True
 
     def score_loss(self, score: Array, y: Array) -> Array:
         return (1 - jnp.clip(y * score, 0, 1)) ** 2 / 4

@@ -13,7 +13,7 @@ class Sigmoid(LinearModel):
     """
 
     name = "sigmoid"
-    bounded = symmetric = True
+    bounded = symmetric = rotation_invariant = True
 
     def score_loss(self, score: Array, y: Array) -> Array:
         return jax.nn.sigmoid(-y * score)

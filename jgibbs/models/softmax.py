@@ -20,7 +20,7 @@ class Softmax(RidgeModel):
     """
 
     name = "softmax"
-    convex = many_classes = linear_odd = True
+    convex = many_classes = linear_odd = rotation_invariant = True
 
     @property
     def linear_score(self) -> bool:

@@ -10,7 +10,7 @@ class Squared(LinearModel):
     """The loss (1 − y w·x)²/4 + (ν/2)‖w‖², whose minimiser solves one linear system."""
 
     name = "squared"
-    convex = quadratic = linear_odd = True
+    convex = quadratic = linear_odd = rotation_invariant = True
     _sealed = ("loss", "score", "score_loss", "penalty")
 
     def score_loss(self, score: Array, y: Array) -> Array:

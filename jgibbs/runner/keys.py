@@ -17,6 +17,7 @@ from jgibbs.simulation import Experiment
 from jgibbs.simulation.block import Unlabeled, draw_block
 from jgibbs.simulation.cell import evaluate_cell
 from jgibbs.simulation.outcome import Cell
+from jgibbs.simulation.span import uses_span
 from jgibbs.simulation.statistics import Selection
 from jgibbs.simulation.world import World
 from jgibbs.store import digest
@@ -40,7 +41,7 @@ def cell_ids(plan: Plan, experiments: Sequence[Experiment], wanted: Selection) -
 
 
 def experiment_ids(experiments: Sequence[Experiment], wanted: Selection, dtype: str) -> list[str]:
-    """Of each one's settings, its statistics, and any code of the user's in either."""
+    """Of each one's settings and statistics, any code of the user's, and how its rows are drawn."""
     seen: dict[int, Any] = {}  # cells share their tables, which are slow to digest
     digests: dict[int, str] = {}
     measures = describe(wanted.parts), sorted(wanted.if_cheap)
@@ -48,7 +49,7 @@ def experiment_ids(experiments: Sequence[Experiment], wanted: Selection, dtype: 
     for cell in experiments:
         settings = describe(cell, seen=seen) | {"lam": float(cell.lam), "held": None}
         code = _users_code(cell, wanted, dtype, digests)
-        ids.append(digest([settings, measures, code]))
+        ids.append(digest([settings, measures, code, uses_span(cell, wanted)]))
     return ids
 
 

@@ -19,6 +19,7 @@ from jgibbs.simulation import Experiment, Learner
 from jgibbs.simulation.estimate import count_blocks
 from jgibbs.simulation.lanes import count_parameters, cpu_lanes, power_of_two
 from jgibbs.simulation.outcome import Cell
+from jgibbs.simulation.span import in_own_span, uses_span
 from jgibbs.simulation.statistics import Selection
 from jgibbs.simulation.world import World
 
@@ -167,10 +168,10 @@ def make_plan(
     for experiment in experiments:
         # A tree's hash leaves out its static fields, so those that are often swept go in again.
         row = rows.setdefault(identity((experiment, experiment.n, experiment.lam)), len(rows))
-        shared = rows_and_teacher(experiment)
+        shared = rows_and_teacher(experiment, wanted)
         members.setdefault(shared, {})[row] = experiment
         row_of.append(row)
-    groups = [group for cells in members.values() for group in _groups(cells)]
+    groups = [group for cells in members.values() for group in _groups(cells, wanted)]
     blocks = max(count_blocks(trials, group.block_size) for group in groups)
     check_result_size(len(rows), blocks)
     plan = Plan(groups, row_of, seed, dtype, wanted, hardware, blocks, not hardware.is_cpu)
@@ -185,9 +186,12 @@ def make_plan(
     return plan
 
 
-def rows_and_teacher(experiment: Experiment) -> Hashable:
+def rows_and_teacher(experiment: Experiment, wanted: Selection) -> Hashable:
     """Equal for the experiments that can share a block."""
-    return identity((experiment.world, experiment.learner.model, experiment.solver, experiment.n))
+    # In their own span, the unlabeled rows depend on how many others come before them.
+    span = experiment.sizes.other if uses_span(experiment, wanted) else None
+    parts = experiment.world, experiment.learner.model, experiment.solver
+    return identity((*parts, experiment.n)), span
 
 
 def check_result_size(rows: int, blocks: int) -> None:
@@ -211,10 +215,11 @@ def identity(tree: Any) -> Hashable:
     return structure, *map(key, leaves)
 
 
-def _groups(experiments: dict[int, Experiment]) -> list[Group]:
+def _groups(experiments: dict[int, Experiment], wanted: Selection) -> list[Group]:
     first = next(iter(experiments.values()))
     sizes = Sizes(*map(max, zip(*(e.sizes for e in experiments.values()), strict=True)))
-    features = first.data.feature_count
+    world = in_own_span(first.world, sizes) if uses_span(first, wanted) else first.world
+    features = world.data.feature_count
     # Cells are padded to share a program, but never to more than twice their rows.
     widths: dict[int, int] = {}
     width = sizes.unlabeled
@@ -231,8 +236,8 @@ def _groups(experiments: dict[int, Experiment]) -> list[Group]:
         program = programs.setdefault((width, structure, shapes), Program(width, [], []))
         program.rows.extend(rows)
         program.cells.append(cell)
-    world, model, found = first.world, first.learner.model, list(programs.values())
-    shared = world.block_size(sizes), features, count_parameters(first.data, model)
+    model, found = first.learner.model, list(programs.values())
+    shared = world.block_size(sizes), features, count_parameters(world.data, model)
     return [
         Group(world, model, first.solver, sizes, *shared, found[start : start + _MOST_PROGRAMS])
         for start in range(0, len(found), _MOST_PROGRAMS)

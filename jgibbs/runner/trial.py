@@ -20,6 +20,7 @@ from jgibbs.runner.result import NO_TRIAL
 from jgibbs.runner.sweep import Request
 from jgibbs.simulation.cell import measure_trial
 from jgibbs.simulation.outcome import Cell, Outcome
+from jgibbs.simulation.span import span_axes, uses_span
 from jgibbs.simulation.statistics import Selection
 from jgibbs.simulation.world import World
 
@@ -65,6 +66,10 @@ def replay_trial(
         numbers = np.array([runner.seed, trial], np.uint32)
         values, statuses = jax.device_get(_run(inputs, numbers, group.sizes))
         labels = np.asarray(class_labels(chosen.data.classes))
+    if uses_span(chosen, request.wanted):
+        axes = span_axes(np.random.default_rng(numbers), chosen.world, group.sizes)
+        for name in ("labeled_x", "unlabeled_x", "teacher", "weights"):
+            values[name] = _on_features(values[name], axes, group.features)
     status, teacher_status = (Status(int(code)) for code in statuses)
     found = xr.Dataset({name: (_DIMS[name], values[name]) for name in _DIMS if name in values})
     found = found.isel(unlabeled_row=slice(int(inputs[0].pool))).assign_coords(label=labels)
@@ -97,6 +102,13 @@ def _find(result: xr.Dataset, at: Mapping[str, Any], trial: int | None) -> tuple
         raise InputError("no trial failed there. To see a healthy one, give its number as trial")
     open_axes = [axis for axis in axes if statuses.sizes[axis] > 1]
     raise InputError(f"pick one cell with --at (at=), by giving its {' and '.join(open_axes)}")
+
+
+def _on_features(values: np.ndarray, axes: np.ndarray, width: int) -> np.ndarray:
+    """Rows, or each class's weights, from coordinates along these axes. An intercept stays."""
+    along, intercept = np.split(values.reshape(-1, width), [axes.shape[1]], axis=1)
+    whole = np.hstack([along @ axes.T, intercept]).astype(values.dtype)
+    return whole.reshape(*values.shape[:-1], -1)
 
 
 @outermost_jit

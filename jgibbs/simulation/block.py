@@ -34,6 +34,7 @@ class Block(NamedTuple):
     """The rows and supervised fits that a sweep's cells share. The first axis is the trial.
 
     Attributes:
+        shared: the labeled rows as other trials are tested on them, or None if as they are.
         test: rows of the test population, or None if the labeled rows are such.
         log_chance: see `Drawn`.
     """
@@ -42,9 +43,14 @@ class Block(NamedTuple):
     labeled: Labeled
     other: Labeled | None
     unlabeled: Unlabeled
+    shared: Rows | None
     test: Rows | None
     status: Int[Array, " trials"]
     log_chance: Float[Array, " trials"] | None
+
+    @property
+    def labeled_for_others(self) -> Rows:
+        return self.labeled.rows if self.shared is None else self.shared
 
 
 def draw_block(
@@ -71,6 +77,10 @@ def draw_block(
         keys = jax.random.split(key, len(rows.y))
         return Labeled(rows, *map_in_lanes(one, (keys, rows), lanes))
 
+    def for_others(sample: Sample) -> Rows:
+        x = data.as_test_rows(jax.random.fold_in(labeled_key, 2**31), sample[0])
+        return jax.vmap(Rows.uniform)(x, sample[1])
+
     x, y = unlabeled
     if sizes.unlabeled == 0:  # one row of padding, since reductions refuse an empty axis
         x, y = labeled[0][:, :1], labeled[1][:, :1]
@@ -82,7 +92,8 @@ def draw_block(
         fit(labeled_key, labeled),
         fit(other_key, other) if sizes.other else None,
         Unlabeled(x.swapaxes(1, 2), y, jnp.int32(0)),
-        None if test is None else jax.vmap(Rows.uniform)(*test),
+        for_others(labeled) if data.overrides("as_test_rows") else None,
+        None if test is None else for_others(test),
         status_unless(valid, Status.DATA_NOT_FINITE),
         log_chance,
     )

@@ -22,6 +22,7 @@ from jgibbs.simulation.experiment import Experiment
 from jgibbs.simulation.lanes import count_parameters, cpu_lanes
 from jgibbs.simulation.outcome import Cell
 from jgibbs.simulation.population import population_optimum
+from jgibbs.simulation.span import in_own_span, uses_span
 from jgibbs.simulation.statistics import Estimate, Selection, Statistics, select_statistics
 from jgibbs.simulation.statistics.pooling import Pooled, pool
 from jgibbs.uncertainty import MIN_TRIALS
@@ -78,6 +79,8 @@ def run_blocks(
     """
     experiment, wanted = to_working_precision((experiment, wanted))
     world, sizes = experiment.world, experiment.sizes
+    if uses_span(experiment, wanted):
+        world = to_working_precision(in_own_span(world, sizes))
     cell = to_working_precision(Cell.of(experiment))
     model, solver = cell.learner.model, cell.learner.solver
     if unlabeled is not None:

@@ -159,7 +159,7 @@ class Outcome:
     def test(self) -> Rows:
         """Rows of the test population that did not train this trial, weighted to give a mean."""
         return self.held_out(
-            self.block.labeled.rows if self.block.test is None else self.block.test
+            self.block.labeled_for_others if self.block.test is None else self.block.test
         )
 
     def expect(self, function: Callable[[Weights], Array]) -> Array:

@@ -89,6 +89,11 @@ class Descent(Solver):
         elif not (isinstance(self.optimizer, str) or callable(self.optimizer)):
             raise InputError(f"optimizer must be one such as optax.adam, not {self.optimizer!r}")
 
+    @property
+    def rotation_invariant(self) -> bool:  # type: ignore[override]
+        """Plain steps are. Adam and its like scale each weight on its own."""
+        return self.optimizer == "sgd"
+
     def solve(self, key: PRNGKeyArray, risk: Objective, start: Weights) -> Fit:
         return Fit(*self.resume(key, risk, start, self.init(start))[:2])
 
@@ -157,6 +162,7 @@ class GradientDescent(Descent):
     learning_rate: Setting = setting(0.1, low=0, strict=True)
 
     name = "gd"
+    rotation_invariant = Descent.rotation_invariant
 
     def __check_init__(self) -> None:
         if self.batch_size is not None:
@@ -170,6 +176,7 @@ class SGD(Descent):
     batch_size: int | None = count(32)
 
     name = "sgd"
+    rotation_invariant = Descent.rotation_invariant
 
 
 class Adam(Descent):

@@ -11,7 +11,7 @@ class Minimiser(Solver):
 
     name = "minimiser"
     start_matters = False
-    differentiable = True
+    differentiable = rotation_invariant = True
 
     def solve(self, key: PRNGKeyArray, risk: Objective, start: Weights) -> Fit:
         return minimise(risk, start)

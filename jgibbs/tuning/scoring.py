@@ -237,7 +237,7 @@ class Scorer:
     def _padded(self, cells: Sequence[Experiment]) -> list[Experiment]:
         """One for each group that the planner will form, which is enough to widen it."""
         narrow = [cell for cell in cells if 0 < Cell.of(cell).pool < self.pool]
-        groups = {rows_and_teacher(cell): cell for cell in narrow}
+        groups = {rows_and_teacher(cell, self.goal.reported): cell for cell in narrow}
         return [padded(cell, self.pool) for cell in groups.values()]
 
     def _scores(self, rules: list[str], table: xr.Dataset) -> Scores:

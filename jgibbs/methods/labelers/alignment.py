@@ -22,7 +22,7 @@ class DistributionAlignment(Labeler):
     momentum: Setting = setting(0.0, low=0, high=1)
 
     name = "aligned"
-    one_label = keeps_all = differentiable = True
+    one_label = keeps_all = differentiable = rotation_invariant = True
 
     def init(self, votes: Votes) -> Shares:
         return votes.mean(votes.probabilities)

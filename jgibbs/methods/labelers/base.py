@@ -137,7 +137,10 @@ class Labeler(Part):
         return votes.log_odds
 
     def law(self, votes: Votes) -> PerClass | None:
-        """The distribution of each row's label, if the labels are drawn at random."""
+        """The distribution of each row's label, if the labels are drawn at random.
+
+        `label_skl` compares it between trials, so its labeler is not `rotation_invariant`.
+        """
         return None
 
 
@@ -146,6 +149,7 @@ class LabelerChain(Labeler):
 
     links: tuple[Labeler, ...] = eqx.field(converter=tuple)
 
+    rotation_invariant = True  # each link speaks for itself
     name = property(lambda self: "+".join(link.name for link in self.links))  # type: ignore[assignment]
     one_label = property(lambda self: self.links[-1].one_label)  # type: ignore[assignment]
     keeps_all = property(lambda self: all(link.keeps_all for link in self.links))  # type: ignore[assignment]

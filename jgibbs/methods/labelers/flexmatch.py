@@ -27,7 +27,7 @@ class FlexMatch(Labeler):
     tau: Setting = setting(0.95, low=0, high=1, strict=True)
 
     name = "flexmatch"
-    one_label = differentiable = True
+    one_label = differentiable = rotation_invariant = True
 
     def init(self, votes: Votes) -> _State:
         return _State(jnp.zeros_like(votes.log_odds), jnp.zeros(len(votes.log_odds)))

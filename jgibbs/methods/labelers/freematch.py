@@ -27,7 +27,7 @@ class FreeMatch(Labeler):
     momentum: Setting = setting(0.0, low=0, high=1)
 
     name = "freematch"
-    one_label = differentiable = True
+    one_label = differentiable = rotation_invariant = True
 
     def init(self, votes: Votes) -> _State:
         chance = jnp.full(len(votes.log_odds), 1 / len(votes.log_odds))

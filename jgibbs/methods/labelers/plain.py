@@ -13,7 +13,7 @@ class HardLabels(Labeler):
     """The teacher's likeliest class, or its prediction of a real-valued target."""
 
     name = "hard"
-    one_label = keeps_all = differentiable = True
+    one_label = keeps_all = differentiable = rotation_invariant = True
 
     def label(self, key: PRNGKeyArray, votes: Votes) -> PerClass:
         return votes.best(votes.log_odds)
@@ -53,7 +53,7 @@ class SoftLabels(Labeler):
     temperature: Setting = setting(1.0, low=0, strict=True)
 
     name = "soft"
-    keeps_all = differentiable = True
+    keeps_all = differentiable = rotation_invariant = True
 
     def label(self, key: PRNGKeyArray, votes: Votes) -> PerClass:
         return jax.nn.softmax(jax.nn.log_sigmoid(votes.log_odds) / self.temperature, axis=0)
@@ -86,7 +86,7 @@ class TrueLabels(Labeler):
     """The hidden labels themselves: supervised learning on n + m rows, as a baseline."""
 
     name = "true"
-    one_label = keeps_all = differentiable = needs_true_labels = True
+    one_label = keeps_all = differentiable = needs_true_labels = rotation_invariant = True
 
     def label(self, key: PRNGKeyArray, votes: Votes) -> PerClass:
         assert votes.true_labels is not None

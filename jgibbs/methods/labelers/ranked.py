@@ -20,7 +20,7 @@ class TopK(Labeler):
     top_k: int = count(10, low=0)
 
     name = "top-k"
-    one_label = differentiable = True
+    one_label = differentiable = rotation_invariant = True
 
     def init(self, votes: Votes) -> Scalar:
         return jnp.zeros(())
@@ -51,7 +51,7 @@ class ClassShares(Labeler):
     lift: Setting = setting(None, low=0)
 
     name = "shares"
-    one_label = differentiable = True
+    one_label = differentiable = rotation_invariant = True
 
     def init(self, votes: Votes) -> Float[Array, "3 classes"]:
         return jnp.zeros((3, len(votes.log_odds)))

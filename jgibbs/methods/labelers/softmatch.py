@@ -31,7 +31,7 @@ class SoftMatch(Labeler):
     n_sigma: Setting = setting(2.0, low=0)
 
     name = "softmatch"
-    one_label = differentiable = True
+    one_label = differentiable = rotation_invariant = True
 
     def init(self, votes: Votes) -> _State:
         one = jnp.ones(())

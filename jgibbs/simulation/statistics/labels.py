@@ -27,7 +27,7 @@ class _OfLabels(Statistic):
 class KeepRate(_OfLabels):
     """The share of the unlabeled rows that the last round kept."""
 
-    is_share = True
+    is_share = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> tuple | None:
         if outcome.prepared.labels is None:
@@ -42,7 +42,7 @@ class KeepRate(_OfLabels):
 class PseudoLabelAccuracy(_OfLabels):
     """The share of the kept rows that were labeled rightly."""
 
-    is_share = needs_classes = True
+    is_share = needs_classes = rotation_invariant = True
     needs = (KeepRate(),)
     if_no_labels = math.nan
 
@@ -64,7 +64,7 @@ class PseudoLabelAccuracy(_OfLabels):
 class CrossCov(_OfLabels):
     """tr Cov[YX, keep·ŶX], for two classes."""
 
-    joint = needs_classes = True
+    joint = needs_classes = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> tuple | None:
         if outcome.prepared.labels is None or outcome.classes > 2:

@@ -15,7 +15,7 @@ from jgibbs.simulation.statistics.risks import why_counted
 class LogLoss(Statistic):
     """−log of the probability given to the true class. It has no ridge."""
 
-    differentiable = is_loss = needs_classes = True
+    differentiable = is_loss = needs_classes = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> Scalar:
         truth = one_hot(outcome.test.y, outcome.classes) * outcome.test.weight
@@ -25,7 +25,7 @@ class LogLoss(Statistic):
 class Brier(Statistic):
     """(p − y)² for two classes, and its sum over the classes for more, as in scikit-learn."""
 
-    differentiable = is_loss = needs_classes = True
+    differentiable = is_loss = needs_classes = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> Scalar:
         truth = one_hot(outcome.test.y, outcome.classes)
@@ -40,7 +40,7 @@ class Brier(Statistic):
 class BalancedError(Statistic):
     """The mean over the classes of each one's error rate."""
 
-    is_loss = needs_classes = True
+    is_loss = needs_classes = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> Scalar:
         members = one_hot(outcome.test.y, outcome.classes) * outcome.test.weight
@@ -69,7 +69,7 @@ class CalibrationError(Statistic):
 
     bins: int = count(10, high=1000)
 
-    differentiable = needs_classes = True
+    differentiable = needs_classes = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> Scalar:
         truth, tested = one_hot(outcome.test.y, outcome.classes), outcome.test.present

@@ -16,7 +16,7 @@ from jgibbs.simulation.statistics.base import Context, Statistic
 class Risk(Statistic):
     """L_P(W)."""
 
-    differentiable = is_loss = True
+    differentiable = is_loss = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> Scalar:
         return outcome.risk
@@ -25,7 +25,7 @@ class Risk(Statistic):
 class GenError(Statistic):
     """L_P(W) − L(W, S), less a control variate that cancels the sampling noise of S."""
 
-    differentiable = True
+    differentiable = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> tuple[Scalar, Weights | None]:
         if outcome.labeled_population is None:
@@ -45,13 +45,13 @@ class GenError(Statistic):
         # The other trials' mean weights are independent of S, so their gap on it has mean zero.
         # It cancels the same noise as testing on every other set, in one pass instead of fifteen.
         others = (means.sum(axis=0) - means) / (len(means) - 1)
-        return gaps - jax.vmap(gap)(others, context.block.labeled.rows)
+        return gaps - jax.vmap(gap)(others, context.block.labeled_for_others)
 
 
 class ShiftGap(Statistic):
     """L_P(W) less the risk on the population that the labeled rows came from."""
 
-    differentiable = joint = True
+    differentiable = joint = rotation_invariant = True
     has_baseline = False
 
     def measure(self, outcome: Outcome) -> Scalar:
@@ -59,14 +59,14 @@ class ShiftGap(Statistic):
             return jnp.zeros(())
         if outcome.labeled_population is not None:
             return outcome.risk - outcome.posterior.expect(outcome.labeled_population)
-        like_labeled = Term(outcome.model, outcome.held_out(outcome.block.labeled.rows))
+        like_labeled = Term(outcome.model, outcome.held_out(outcome.block.labeled_for_others))
         return outcome.test_risk - outcome.posterior.expect(like_labeled)
 
 
 class TrainRisk(Statistic):
     """L(W, S), as the risk less the gen-error, which is far less noisy than itself."""
 
-    differentiable = True
+    differentiable = rotation_invariant = True
     needs = (Risk(), GenError())
     has_baseline = False
 
@@ -80,7 +80,7 @@ class TrainRisk(Statistic):
 class ExcessRisk(Statistic):
     """L_P(W) − min L_P."""
 
-    differentiable = needs_optimum = True
+    differentiable = needs_optimum = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> Scalar:
         return outcome.risk
@@ -92,7 +92,7 @@ class ExcessRisk(Statistic):
 class GenErrorAll(Statistic):
     """L_P(W) − L̄(W), the gap over all n + m rows."""
 
-    differentiable = True
+    differentiable = rotation_invariant = True
     needs = (GenError(),)
     has_baseline = False
 
@@ -113,7 +113,7 @@ class GenErrorAll(Statistic):
 class ErrorRate(Statistic):
     """The test population's 0-1 error."""
 
-    is_loss = needs_classes = True
+    is_loss = needs_classes = rotation_invariant = True
 
     def measure(self, outcome: Outcome) -> Scalar:
         data, model = outcome.world.data, outcome.model
@@ -133,7 +133,7 @@ class ErrorRate(Statistic):
 class Mismatch(Statistic):
     """A source's own `population_loss` less the loss on its own rows, which should average 0."""
 
-    differentiable = True
+    differentiable = rotation_invariant = True
     reported = False
 
     def measure(self, outcome: Outcome) -> Scalar | None:
