@@ -8,6 +8,9 @@ from hypothesis import settings
 
 from jgibbs.compiler.options import SAFE_OPTIONS, cpu_options
 
+# The first process on a GPU would otherwise take most of its memory, and leave its children none.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 # Compiling dominates these tests, and many of them share programs.
 CACHE = Path(__file__).parent.parent / ".jax_cache"
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(CACHE))

@@ -24,7 +24,7 @@ _CGROUPS = {
 
 
 class Hardware(NamedTuple):
-    """`workers` run chunks side by side, and each device has `memory` bytes."""
+    """`workers` run chunks side by side, and each device has `memory` bytes free."""
 
     platform: str
     devices: int
@@ -40,10 +40,15 @@ def detect_hardware() -> Hardware:
     devices = jax.local_devices()
     if devices[0].platform == "cpu":
         return Hardware("cpu", len(devices), max(host_cores(), len(devices)), host_memory())
-    # Some allocators report nothing. If the guess is too high, a worker retreats from it.
-    limits = [(device.memory_stats() or {}).get("bytes_limit") for device in devices]
-    memory = min(limit or min(host_memory(), 2**33) for limit in limits)
+    memory = min(map(_device_memory, devices))
     return Hardware(devices[0].platform, len(devices), len(devices), memory)
+
+
+def _device_memory(device: jax.Device) -> int:
+    """The bytes that JAX may still take there. If they are fewer, a worker shrinks its batches."""
+    stats = device.memory_stats() or {}  # some allocators report nothing
+    limit = stats.get("bytes_limit") or min(host_memory(), 2**33)
+    return max(0, limit - stats.get("bytes_in_use", 0))
 
 
 def dask_hardware() -> Hardware:

@@ -62,8 +62,15 @@ def test_a_slurm_job_limits_the_cores_and_the_memory(job, monkeypatch):
     assert hardware.detect_hardware()[2:] == (4, 7 * GB)
 
 
-@pytest.mark.parametrize(("stats", "memory"), [(None, 8 * GB), ({"bytes_limit": 60 * GB}, 60 * GB)])
-def test_a_gpu_may_not_report_its_memory(stats, memory, monkeypatch):
+@pytest.mark.parametrize(
+    ("stats", "memory"),
+    [
+        (None, 8 * GB),
+        ({"bytes_limit": 60 * GB}, 60 * GB),
+        ({"bytes_limit": 60 * GB, "bytes_in_use": 45 * GB}, 15 * GB),
+    ],
+)
+def test_a_gpu_has_the_memory_that_it_reports_less_what_is_in_use(stats, memory, monkeypatch):
     device = SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
     monkeypatch.setattr("jax.local_devices", lambda: [device])
     assert hardware.detect_hardware() == ("gpu", 1, 1, memory)
