@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped
 
-from jgibbs.compiler.tracing import any_lane, select
+from jgibbs.compiler.rerun import rerun_where
+from jgibbs.compiler.tracing import any_lane
 from jgibbs.core import (
     Diagnostics,
     Draws,
@@ -87,16 +88,22 @@ class Chain(Sampler):
         start_key, chain_key = jax.random.split(key)
         invalid = (space.status != Status.OK) | ~jnp.isfinite(target.log_density(mode))
 
+        def needs_more(diagnostics: Diagnostics) -> Bool[Array, ""]:
+            return ~self._mixed(diagnostics) & ~invalid
+
         def attempt(carry: tuple) -> tuple:
             index, segment, diagnostics = carry
-            attempt_key = jax.random.fold_in(chain_key, index)
-            longer = self._thinned(attempt_key, space, segment, index)
-            fresh = (longer, _diagnose(longer, target.shape.convex))
-            return index + 1, *select(self._mixed(diagnostics), (segment, diagnostics), fresh)
+
+            def go_on() -> tuple[Segment, Diagnostics]:
+                longer = self._thinned(jax.random.fold_in(chain_key, index), space, segment, index)
+                return longer, _diagnose(longer, target.shape.convex)
+
+            so_far = segment, diagnostics
+            return index + 1, *rerun_where(needs_more(diagnostics), go_on, so_far, often=True)
 
         def unfinished(carry: tuple) -> Bool[Array, ""]:
             index, _, diagnostics = carry
-            return (index < ATTEMPTS) & any_lane(~self._mixed(diagnostics) & ~invalid)
+            return (index < ATTEMPTS) & any_lane(needs_more(diagnostics))
 
         z = jnp.broadcast_to(_start(start_key, space, mode), (self.draws, len(mode)))
         nan = jnp.full((), jnp.nan, mode.dtype)
@@ -123,7 +130,7 @@ class Chain(Sampler):
         A kept draw counts the divergent steps since the one before, so that thinning hides none.
         """
         parts = 2**attempt
-        part_of, place = jnp.divmod((jnp.arange(self.draws) + 1) * parts - 1, self.draws)
+        part_of, place = evenly_spaced(self.draws, parts)
 
         def run(part: Array, carry: tuple[Weights, Segment]) -> tuple[Weights, Segment]:
             z, kept = carry
@@ -150,6 +157,11 @@ class Chain(Sampler):
             & (diagnostics.ess >= MIN_ESS)
             & (diagnostics.divergences <= MAX_DIVERGENT_SHARE * self.draws)
         )
+
+
+def evenly_spaced(length: int, parts: Array) -> tuple[Array, Array]:
+    """Of `parts` stretches of this length, every `parts`-th state: its stretch, and its place."""
+    return jnp.divmod((jnp.arange(length) + 1) * parts - 1, length)
 
 
 def _start(key: PRNGKeyArray, space: Space, mode: Weights) -> Weights:

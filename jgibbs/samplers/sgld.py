@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from jgibbs.core import Gibbs, Scalar, Setting, Status, Weights, count, setting
-from jgibbs.samplers.chain import MIN_ESS, Chain, Segment, Space
+from jgibbs.compiler.tracing import any_lane
+from jgibbs.core import Draws, Gibbs, Scalar, Setting, Status, Weights, count, setting
+from jgibbs.samplers.chain import MIN_ESS, Chain, Segment, Space, evenly_spaced
 
 _MINIBATCH_VARIANCE = 0.01  # the share of the variance that minibatch noise may add
 _PROBES = 16
@@ -65,18 +66,35 @@ class SGLD(Chain):
             step = jnp.minimum(step, 2 * _MINIBATCH_VARIANCE / pairs.var(axis=1, ddof=1).mean())
         # A whitened chain forgets in a time of about 2; one with a single scale takes longer.
         time = 1.6 if target.shape.convex else 6.4
-        steps_per_draw = jnp.minimum(jnp.round(time / step), _MAX_STEPS_PER_DRAW).astype(int)
+        steps_per_draw = jnp.clip(jnp.round(time / step), 1, _MAX_STEPS_PER_DRAW).astype(int)
         kernel = LangevinKernel(gradient, step)
-
-        def draw(state: Any, _: None) -> tuple[Any, tuple[Weights, Scalar]]:
-            state = jax.lax.fori_loop(0, steps_per_draw, lambda _, s: kernel.sample(s), state)
-            return state, (state.z, space.energy(state.z))
-
         start = kernel.init(chain_key, self.warmup, z)
-        _, path = jax.lax.scan(draw, start, length=self.warmup + self.draws)
-        draws, energy = (values[self.warmup :] for values in path)
+        path = _thinned_path(kernel, start, self.warmup + self.draws, steps_per_draw)
+        draws = path[self.warmup :]
+        energy = jax.lax.map(space.energy, draws)
         diverging, acceptance = ~jnp.isfinite(energy), jnp.ones((), z.dtype)
         return Segment(draws, energy, acceptance, diverging.sum(dtype=z.dtype), diverging=diverging)
+
+
+def _thinned_path(kernel: Any, start: Any, length: int, stride: Array) -> Draws:
+    """Every `stride`-th of the kernel's next `length` × `stride` states.
+
+    The stride depends on the data, and a GPU asks its host after each pass of a loop whose length
+    it does not know. So the steps run in `stride` stretches of a fixed length.
+    """
+    stretch_of, place = evenly_spaced(length, stride)
+
+    def step(state: Any, _: None) -> tuple[Any, Weights]:
+        state = kernel.sample(state)
+        return state, state.z
+
+    def stretch(carry: tuple) -> tuple:
+        number, state, kept = carry
+        state, path = jax.lax.scan(step, state, length=length)
+        return number + 1, state, jnp.where((stretch_of == number)[:, None], path[place], kept)
+
+    first = 0, start, jnp.broadcast_to(start.z, (length, len(start.z)))
+    return jax.lax.while_loop(lambda carry: any_lane(carry[0] < stride), stretch, first)[2]
 
 
 def _largest_curvature(target: Gibbs, mode: Weights) -> Scalar:

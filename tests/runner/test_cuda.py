@@ -17,6 +17,7 @@ from jgibbs.runner import worker
 from jgibbs.runner.grid import build_grid
 from jgibbs.runner.hardware import Hardware
 from jgibbs.runner.plan import make_plan
+from jgibbs.samplers.langevin_kernel import LangevinKernel
 from jgibbs.simulation.statistics import select_statistics
 from tests.experiments import LOGISTIC, MEAN
 
@@ -50,23 +51,28 @@ def wide_programs(experiment, axes, trials, dtype):
     chunk, (shared, each) = plan.chunk(group, plan.blocks), plan.bytes(group)
     at_once, lanes = plan.cells_at_once(group, chunk), plan.lanes(group, 0, chunk)
     placed = worker.Worker(plan)._place(0, frozenset(group.rows), at_once)
-    world, model, wanted, optimum, calls = placed
+    world, model, solver, wanted, optimum, calls = placed
 
     def program(function, *arguments):
         arrays, rest = eqx.partition(arguments, lambda leaf: hasattr(leaf, "shape"))
         return lambda arrays: function.__wrapped__(*eqx.combine(arrays, rest)), arrays
 
     indices = np.arange(chunk, dtype=np.uint32)
-    draw = program(worker._draw, np.uint32(0), indices, world, model, optimum, group.sizes, lanes)
+    parts = world, model, solver, optimum
+    draw = program(worker._draw, np.uint32(0), indices, *parts, group.sizes, lanes)
     yield *draw, chunk * (shared + each)
     blocks, _ = jax.eval_shape(*draw)
-    _, width, cells = max(calls, key=lambda call: call[1])
+    *_, width, cells = max(calls, key=lambda call: call[2])
     evaluate = program(worker._evaluate, cells, world, optimum, blocks, width, lanes, wanted, None)
     yield *evaluate, chunk * (shared + len(cells.pool) * each)
 
 
+def lowered(function, *arguments):
+    return jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",))
+
+
 def assert_fit_for_cuda(function, *arguments):
-    text = jax.jit(function).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    text = lowered(function, *arguments).as_text()
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     rough = [line for line in products if "precision = [HIGHEST, HIGHEST]" not in line]
     assert products
@@ -100,6 +106,90 @@ def test_a_wide_sweep():
     with precision("float32"):
         for function, arrays, _ in wide_programs(GIBBS, {"eta": [1, 2]}, 1024, "float32"):
             assert_fit_for_cuda(function, arrays)
+
+
+def operations(parent):
+    return [op for region in parent.regions for block in region for op in block]
+
+
+def has_fixed_length(loop):
+    """Whether it runs while a counter is below a constant, as XLA needs to count its passes."""
+    names = [op.operation.name for op in loop.regions[0].blocks[0]]
+    return sorted(names) == ["stablehlo.compare", "stablehlo.constant", "stablehlo.return"]
+
+
+def control_around(program, function):
+    """For each operation that a function wrote, the loops and branches that hold it.
+
+    They are listed from the outermost, as `fixed`, `unknown` or `branch`.
+    """
+    functions = {op.sym_name.value: op for op in program.compiler_ir().body}
+
+    def walk(parent, around, is_inside):
+        for op in operations(parent):
+            name, inside = op.operation.name, is_inside or function in str(op.location)
+            if name == "func.call":
+                yield from walk(functions[op.callee.value], around, inside)
+            elif name == "stablehlo.while":
+                kind = "fixed" if has_fixed_length(op) else "unknown"
+                yield from walk(op, (*around, kind), inside)
+            elif name in ("stablehlo.case", "stablehlo.if"):
+                yield from walk(op, (*around, "branch"), inside)
+            elif inside:
+                yield around
+
+    found = set(walk(functions["main"], (), False))
+    assert found, f"{function} is not in the program"
+    return found
+
+
+def risk_of(x):
+    return jg.Risk.of(jg.Term(jg.Logistic(), jg.Rows.uniform(x, jnp.sign(x[:, 0]))))
+
+
+KEYS, ROWS = jax.eval_shape(lambda: (jax.random.split(jax.random.key(0), 8), jnp.ones((8, 99, 2))))
+
+
+def test_the_host_does_not_wait_for_each_step_of_sgld():
+    def sample(key, x):
+        return jg.SGLD().sample(key, jg.Gibbs(risk_of(x), 10.0), jnp.zeros(2)).draws
+
+    found = control_around(lowered(jax.vmap(sample), KEYS, ROWS), "LangevinKernel.sample")
+    assert {around[-1] for around in found} == {"fixed"}
+
+
+def test_a_loop_of_steps_whose_length_is_unknown_would_be_seen():
+    def sample(steps):
+        kernel = LangevinKernel(lambda _, z: z, 0.1)
+        start = kernel.init(jax.random.key(0), 0, jnp.zeros(2))
+        return jax.lax.fori_loop(0, steps, lambda _, state: kernel.sample(state), start).z
+
+    assert control_around(lowered(sample, 3), "LangevinKernel.sample") == {("unknown",)}
+
+
+@pytest.mark.parametrize("solver", [jg.GradientDescent(), jg.Adam(train_steps=37)], ids=repr)
+def test_every_loop_around_a_step_of_a_descent_has_a_fixed_length(solver):
+    def train(key, x):
+        return solver.solve(key, risk_of(x), jnp.zeros(2))
+
+    found = control_around(lowered(jax.vmap(train), KEYS, ROWS), "Descent.resume")
+    assert {kind for around in found for kind in around} == {"fixed"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "step", "levels"),
+    [
+        ({"solver": "adam", "rounds": 3}, "Descent.resume", slice(None)),
+        ({"sampler": "sgld", "alpha": 10.0, "n": 100}, "LangevinKernel.sample", slice(-1, None)),
+    ],
+    ids=["adam", "sgld"],
+)
+def test_the_steps_of_a_wide_sweep_are_in_loops_of_a_fixed_length(settings, step, levels):
+    with precision("float32"):
+        *_, (evaluate, arrays, _) = wide_programs(LOGISTIC.set(**settings), {}, 1024, "float32")
+        found = control_around(lowered(evaluate, arrays), step)
+    assert {kind for around in found for kind in around[levels]} == {"fixed"}
 
 
 @pytest.mark.usefixtures("x64")

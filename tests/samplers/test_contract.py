@@ -5,12 +5,13 @@ import pytest
 
 import jgibbs as jg
 from jgibbs.core import Status
-from jgibbs.samplers import SAMPLERS
 from tests.experiments import LOGISTIC
 from tests.helpers import assert_agrees, rows_at
 from tests.samplers.targets import expectations, sample_copies, squared_loss_with_prior
 
 pytestmark = pytest.mark.usefixtures("x64")
+
+SAMPLERS = jg.Sampler.by_name()
 
 
 def assert_moments(posteriors, mean, variance, *, rtol):

@@ -89,6 +89,27 @@ def test_thinning_hides_no_divergent_step(x64):
     assert np.flatnonzero(found.diverging).tolist() == [0, 128]
 
 
+def test_a_chain_that_has_not_mixed_runs_again_without_the_others():
+    segments = []
+
+    class SticksAtFirst(Chain):
+        """Independent draws. Where the mode is above 0, the first attempt does not move."""
+
+        def advance(self, key, space, z, attempt):
+            mode = space.to_weights(0 * z)[0]
+            jax.debug.callback(lambda mode: segments.append(int(mode)), mode)
+            draws = jax.random.normal(key, (self.draws, 1)) * ((attempt > 0) | (mode <= 0))
+            return Segment(draws, draws[:, 0], jnp.ones(()), jnp.zeros(()))
+
+    def sample(key, mode):
+        return SticksAtFirst().sample(key, squared_loss_with_prior(), mode[None]).status
+
+    keys, modes = jax.random.split(jax.random.key(0), 128), jnp.arange(-126.0, 2.0)
+    assert not jax.jit(jax.vmap(sample))(keys, modes).any()
+    jax.effects_barrier()
+    assert sorted(segments[:128]) == modes.tolist() and set(segments[128:]) == {1}
+
+
 @pytest.mark.slow
 def test_dividing_by_a_rows_likelihood_leaves_that_row_out():
     """Each of 5 rows adds 2α/5 to a mean's precision, so 4 of them leave a variance of 1/16."""
