@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 import jgibbs as jg
 from jgibbs.compiler.precision import precision, to_working_precision
 from jgibbs.compiler.programs import outermost_jit
-from jgibbs.optimize import minimise
+from jgibbs.optimize import minimise_quickly
 
 PROBLEMS = 16
 
@@ -22,7 +22,8 @@ def teacher_then_student(
     model, x, y = to_working_precision((model, x, y))
     w = model.init(jax.random.key(0), x.shape[1], classes)
     for rows in (n, len(y)):
-        w, status = minimise(jg.Risk.of(jg.Term(model, jg.Rows.uniform(x[:rows], y[:rows]))), w)
+        risk = jg.Risk.of(jg.Term(model, jg.Rows.uniform(x[:rows], y[:rows])))
+        w, status = minimise_quickly(risk, w)
     return w, status
 
 

@@ -1,9 +1,10 @@
-"""Three sweeps of the sizes that users bring, each beside a scikit-learn loop and its floor."""
+"""Four sweeps of the sizes that users bring, each beside a scikit-learn loop and its floor."""
 
 import argparse
 import functools
 import itertools
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import jgibbs as jg
-from benchmarks.common import timed
+from benchmarks.common import data_folder, timed
 from benchmarks.logistic_grid import take_turns
 from jgibbs.compiler.precision import precision
 from jgibbs.compiler.programs import outermost_jit
@@ -44,6 +45,8 @@ class Work(NamedTuple):
 
 
 def works() -> dict[str, Work]:
+    path = data_folder() / "embeddings" / "banking20.npz"
+    banking = np.load(path)
     return {
         "d = 100": Work(
             "logistic --n 100 --d 100 --mu 0.15 --nu 0.1 --lam 1,4 --threshold 0,0.5,1,2",
@@ -66,6 +69,13 @@ def works() -> dict[str, Work]:
             128,
             16,
         ),
+        "banking20": Work(
+            f"{shlex.quote(str(path))} --n 100 --nu 0.01 --lam 10 --confidence 0.3,0.5,0.7,0.9",
+            jg.Experiment(jg.Table(banking["x"], banking["y"]), jg.Softmax(0.01), n=100),
+            {"lam": [10], "confidence": [0.3, 0.5, 0.7, 0.9]},
+            128,
+            4,
+        ),
     }
 
 
@@ -80,7 +90,7 @@ def peer_trial(work: Work, rng: np.random.Generator) -> np.ndarray:
             np.split(v[order][: rows + 750], [rows]) for v in (data.x, data.y)
         )
         # Rows of no weight keep every class in the model, as a sample of 50 can lack one.
-        x, y = np.vstack([0 * x[:10], x]), np.append(np.arange(10), y)
+        x, y = np.vstack([0 * x[: data.classes], x]), np.append(np.arange(data.classes), y)
     else:
         y = rng.choice([-1.0, 1.0], rows)
         x = data.mu * y[:, None] + rng.standard_normal((rows, data.d))
@@ -148,7 +158,8 @@ def floor_seconds(work: Work) -> float:
 
     with precision("float64"):
         rows = {size: jnp.ones((data.feature_count, size)) for size in sizes}
-        w = jnp.ones(data.feature_count if data.classes == 2 else (10, data.feature_count))
+        w = jnp.ones((data.classes, data.feature_count))
+        w = w[0] if data.classes == 2 else w
         run = lambda: jax.block_until_ready(passes([rows[size] for size in sizes], w))  # noqa: E731
         run()
         return timed(run).cpu / 200
@@ -157,7 +168,7 @@ def floor_seconds(work: Work) -> float:
 def cold_start(work: Work) -> float:
     """The command's CPU seconds, imports included, until its first trials end with no cache."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", _UNTIL_FIRST_TRIAL, "sweep", *work.command.split()]
+        command = [sys.executable, "-c", _UNTIL_FIRST_TRIAL, "sweep", *shlex.split(work.command)]
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
         printed = subprocess.check_output([*command, "--out", f"{folder}/out"], env=environment)
     return float(printed.split(b"CPU")[-1])
@@ -166,14 +177,17 @@ def cold_start(work: Work) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--only", help="the end of one sweep's name, such as 100 or digits")
+    options = parser.parse_args()
     for name, work in works().items():
+        if options.only and not name.endswith(options.only):
+            continue
         sweep(work, 0, 1)
         runners = {
             "peer": (functools.partial(peer, work), work.peer_trials),
             "ours": (functools.partial(sweep, work), work.trials),
         }
-        theirs, ours = take_turns(runners, rounds).values()
+        theirs, ours = take_turns(runners, options.rounds).values()
         error = np.sqrt(ours.variance / ours.trials + theirs.variance / theirs.trials)
         print(
             f"{name}: {1e3 * ours.seconds:.2f} ms of CPU a trial against scikit-learn's "

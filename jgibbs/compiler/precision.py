@@ -37,6 +37,11 @@ def to_working_precision(tree: T) -> T:
     )
 
 
+def cast(tree: T, dtype: Any) -> T:
+    """With every floating-point array in this precision."""
+    return jax.tree.map(lambda x: jnp.asarray(x, dtype) if eqx.is_inexact_array(x) else x, tree)
+
+
 def fresh_view(array: Any) -> Any:
     """JAX remembers its conversion of each NumPy object, even after the precision has changed."""
     return array.view() if isinstance(array, np.ndarray) else array

@@ -148,14 +148,17 @@ def bounded_jit(
     return call
 
 
-def outermost_jit(function: Callable[..., Any], one_core: bool = False) -> Any:
+def outermost_jit(
+    function: Callable[..., Any], one_core: bool = False, more_options: dict | None = None
+) -> Any:
     """`bounded_jit` with compiler options, which JAX allows only outside any other jit.
 
     `one_core` is for a program that every core runs a copy of.
     """
 
     def options(arrays: list) -> dict | None:
-        return cpu_options(one_core) if jax.default_backend() == "cpu" else None
+        is_cpu = jax.default_backend() == "cpu"
+        return cpu_options(one_core) | (more_options or {}) if is_cpu else None
 
     return bounded_jit(function, options)
 

@@ -33,6 +33,11 @@ def _any_lane_rule(size: int, batched: list[bool], flag: Array) -> tuple[Array, 
     return any_lane(flag.any()), False
 
 
+def in_each_lane(tree: T, own: Array) -> T:
+    """A loop's first state, batched wherever `own` is. vmap then retraces the loop less often."""
+    return select(jnp.isnan(own.ravel()[0]), tree, tree)
+
+
 def in_memory(make: Callable[[], T], unknown: Array) -> T:
     """`make()`, kept apart from what reads it. `unknown` is any traced whole number.
 
@@ -42,7 +47,8 @@ def in_memory(make: Callable[[], T], unknown: Array) -> T:
     if jax.default_backend() != "cpu":
         return make()
     always = any_lane(jax.lax.population_count(unknown) < 100)  # which XLA does not know
-    blank = jax.eval_shape(make)
+    make = jax.jit(make, inline=True)  # so that it is traced once
+    blank = make.eval_shape()  # type: ignore[attr-defined]
     return jax.lax.cond(always, make, lambda: jax.tree.map(jnp.zeros_like, blank))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import ndtr
+from jax.scipy.special import erfc
 from jaxtyping import Array, Float
 
 from jgibbs.core.model import Model
@@ -62,7 +62,8 @@ class Gaussians(eqx.Module):
         direction = jax.grad(model.score, 1)(w, self.means[0])
         variance = jnp.maximum(self._variance_along(direction), jnp.finfo(w.dtype).tiny)
         return self._mean(
-            lambda mean, spread, y: ndtr(-y * (direction @ mean) / spread), jnp.sqrt(variance)
+            lambda mean, spread, y: erfc(y * (direction @ mean) / spread) / 2,
+            jnp.sqrt(2 * variance),
         )
 
     def _variance_along(self, direction: Features) -> Float[Array, "*gaussians"]:

@@ -5,6 +5,7 @@ import math
 from typing import ClassVar
 
 import jax.numpy as jnp
+from jaxtyping import ArrayLike
 
 from jgibbs.core.objective import Hessian, Objective, Scalar, Shape, Weights, autodiff_derivatives
 from jgibbs.core.part import Part, Setting, setting
@@ -66,6 +67,10 @@ class Gibbs(Objective):
     def shape(self) -> Shape:
         return self.risk.shape if self.prior is None else self.risk.shape + Shape.of(self.prior)
 
+    @property
+    def least_curvature(self) -> ArrayLike:
+        return self.risk.least_curvature
+
     def derivatives(self, w: Weights) -> tuple[Weights, Hessian]:
         gradient, hessian = self.risk.derivatives(w)
         if self.prior is None:
@@ -75,6 +80,16 @@ class Gibbs(Objective):
 
     def minimiser(self) -> Weights | None:
         return self.risk.minimiser() if self.prior is None else None
+
+    @property
+    def has_scores(self) -> bool:
+        return self.risk.has_scores
+
+    def scores(self, w: Weights) -> list:
+        return self.risk.scores(w)
+
+    def given_scores(self, w: Weights, scores: list) -> Scalar:
+        return self.risk.given_scores(w, scores) - self._log_prior(w) / self.alpha
 
     def _log_prior(self, w: Weights) -> Scalar:
         if self.prior is None:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from jgibbs.compiler.linalg import dot
 from jgibbs.core.objective import Features, Hessian, Scalar, Weights, autodiff_derivatives
 from jgibbs.core.part import Part
 from jgibbs.core.rows import Rows
@@ -67,6 +68,16 @@ class ModelDefaults(Part):
         return self.linear_score
 
     @property
+    def has_score_loss(self) -> bool:
+        """Whether `total_score_loss` is its loss, with scores that are linear in the weights."""
+        return False
+
+    @property
+    def least_curvature(self) -> ArrayLike:
+        """A lower bound on the eigenvalues of the penalty's Hessian."""
+        return 0.0
+
+    @property
     def unpenalised(self) -> bool:
         """Whether the penalty is known to be zero, which may leave the risk with no minimiser."""
         return not self.overrides("penalty")
@@ -85,7 +96,11 @@ class ModelDefaults(Part):
                 f"the loss of the model {type(self).__name__} must return one number for a row, "
                 f"not an array of shape {values.shape[rows.y.ndim :]}"
             )
-        return jnp.vdot(rows.weight, values)
+        return dot(rows.weight, values)
+
+    def total_score_loss(self, scores: Float[Array, "*classes rows"], rows: Rows) -> Scalar:
+        """`total_loss`, from the rows' scores."""
+        raise NotImplementedError
 
     def loss_derivatives(self, w: Weights, rows: Rows) -> tuple[Weights, Hessian]:
         """The gradient and the Hessian of `total_loss`."""

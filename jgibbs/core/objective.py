@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import equinox as eqx
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 Weights = Float[Array, " parameters"]
 Features = Float[Array, " features"]
@@ -56,6 +56,11 @@ class Objective(eqx.Module):
     def shape(self) -> Shape:
         return Shape()
 
+    @property
+    def least_curvature(self) -> ArrayLike:
+        """If it is convex, a lower bound on its Hessian's eigenvalues."""
+        return 0.0
+
     def derivatives(self, w: Weights) -> tuple[Weights, Hessian]:
         """The gradient and the Hessian."""
         return autodiff_derivatives(self, w)
@@ -67,6 +72,23 @@ class Objective(eqx.Module):
     def minimiser(self) -> Weights | None:
         """The minimiser, if it has a closed form."""
         return None
+
+    def joined(self) -> "Objective":
+        """The same function with its rows copied into one array, where that saves calls."""
+        return self
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether it reads its rows only through `scores`, which a solver can then keep."""
+        return False
+
+    def scores(self, w: Weights) -> PyTree:
+        """A linear function of the weights."""
+        raise NotImplementedError
+
+    def given_scores(self, w: Weights, scores: PyTree) -> Scalar:
+        """Its value, if these are `scores(w)`."""
+        raise NotImplementedError
 
 
 def autodiff_derivatives(

@@ -31,15 +31,22 @@ class Term(Objective):
         """That of the loss. Negative weights may undo its convexity; see `Risk.of`."""
         return Shape.of(self.model)
 
+    @property
+    def least_curvature(self) -> Scalar:
+        return self.scale * self.mass * self.model.least_curvature
+
+    @property
+    def has_scores(self) -> bool:
+        return self.model.has_score_loss
+
     def __call__(self, w: Weights) -> Scalar:
-        if self.rows.padded:
-            # With no row present, none can stand in for the padding, so the loss is cut off.
-            occupied = self.rows.present.any()
-            seen = jnp.where(occupied, w, jax.lax.stop_gradient(w))
-            loss = jnp.where(occupied, self.model.total_loss(seen, self.rows), 0)
-        else:
-            loss = self.model.total_loss(w, self.rows)
-        return self.scale * (loss + self.mass * self.model.penalty(w))
+        return self._total(self.model.total_loss, w, w)
+
+    def scores(self, w: Weights) -> Array:
+        return self.model.scores(w, self.rows.x)
+
+    def given_scores(self, w: Weights, scores: Array) -> Scalar:
+        return self._total(self.model.total_score_loss, scores, w)
 
     def derivatives(self, w: Weights) -> tuple[Weights, Hessian]:
         loss = self.model.loss_derivatives(w, self.rows)
@@ -56,6 +63,16 @@ class Term(Objective):
         weight = rows.weight[..., index] * factor
         batch = Rows(rows.x[:, index], rows.y[..., index], weight, padded=rows.padded)
         return Term(self.model, batch, self.scale)
+
+    def _total(self, total_loss: Callable[[Array, Rows], Scalar], at: Array, w: Weights) -> Scalar:
+        if self.rows.padded:
+            # With no row present, none can stand in for the padding, so the loss is cut off.
+            occupied = self.rows.present.any()
+            seen = jnp.where(occupied, at, jax.lax.stop_gradient(at))
+            loss = jnp.where(occupied, total_loss(seen, self.rows), 0)
+        else:
+            loss = total_loss(at, self.rows)
+        return self.scale * (loss + self.mass * self.model.penalty(w))
 
 
 class Pairwise(Objective):
@@ -76,8 +93,17 @@ class Pairwise(Objective):
         linear = self.model.linear_in_weights
         return Shape(linear, linear or self.model.smooth, linear)
 
+    @property
+    def has_scores(self) -> bool:
+        return self.model.has_score_loss
+
     def __call__(self, w: Weights) -> Scalar:
-        scores = self.model.scores(w, self.x)
+        return self.given_scores(w, self.scores(w))
+
+    def scores(self, w: Weights) -> Array:
+        return self.model.scores(w, self.x)
+
+    def given_scores(self, w: Weights, scores: Array) -> Scalar:
         return (self.weight * (scores[..., self.pairs[0]] - scores[..., self.pairs[1]]) ** 2).sum()
 
     def minibatch(self, key: PRNGKeyArray, size: int) -> "Pairwise":

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jgibbs.compiler.tracing import is_traced
+from jgibbs.compiler.linalg import dot
+from jgibbs.compiler.tracing import in_memory, is_traced
 from jgibbs.core import (
     REAL,
     Method,
@@ -142,7 +143,11 @@ class Teaching(Method):
                 f"{votes.log_odds.shape}, not {mass.shape}"
             )
         gate = self._gate(votes.replace(log_odds=labeler.adjust(votes)), thresholds)
-        mass = jnp.where(votes.present, mass if gate is None else mass * gate, 0)
+        # Each of its many readers would otherwise compile and compute it again.
+        mass = in_memory(
+            lambda: jnp.where(votes.present, mass if gate is None else mass * gate, 0),
+            votes.present[0].astype(int),
+        )
         # NaN fails this too. A sum of misses vectorises, unlike `all`.
         total = sum_classes(jnp.where(mass >= -_ROUNDING, mass, jnp.inf))
         misses = jnp.where(total <= 1 + _ROUNDING, 0, jnp.ones_like(total)).sum()
@@ -163,7 +168,7 @@ class Teaching(Method):
         kept = jnp.where(votes.present, jnp.ones_like(y) if gate is None else gate, 0)
         y = jnp.where(votes.present, y, 0)
         return Decision(
-            kept[None], None, status_unless(jnp.isfinite(kept @ y), Status.LABELS_INVALID), y
+            kept[None], None, status_unless(jnp.isfinite(dot(kept, y)), Status.LABELS_INVALID), y
         )
 
     def keep_is_certain(self, thresholds: Float[Array, " classes"]) -> Bool[Array, ""]:

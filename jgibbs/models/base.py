@@ -10,12 +10,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jgibbs.compiler.elementary import softplus
+from jgibbs.compiler.linalg import dot
 from jgibbs.compiler.tracing import is_traced
 from jgibbs.core import Features, Hessian, Model, Rows, Scalar, Setting, Weights, setting
 
-_QUADRATURE_NODES = 48
+_QUADRATURE_GRID = np.linspace(0, 1, 48)
 _QUADRATURE_REACH = 7.0  # standard deviations
-# Up to here a matrix-vector product with the rows' outer products beats a matrix product.
+# Up to here a score that is written out fuses with its loss, and a matrix-vector product with the
+# rows' outer products beats a matrix product.
 _FEW_FEATURES = 4
 _ROWS_AT_ONCE = 8192
 
@@ -30,7 +32,11 @@ class RidgeModel(Model):
     nu: Setting = setting(0.01, low=0)
 
     def penalty(self, w: Weights) -> Scalar:
-        return self.nu / 2 * (w @ w)
+        return self.nu / 2 * dot(w, w)
+
+    @property
+    def least_curvature(self) -> Setting:
+        return self.nu if type(self).penalty is RidgeModel.penalty else 0.0
 
     @property
     def unpenalised(self) -> bool:
@@ -44,6 +50,7 @@ class LinearModel(RidgeModel):
     """
 
     _sealed: ClassVar[tuple[str, ...]] = ("loss", "score")
+    has_score_loss = True
 
     @abc.abstractmethod
     def score_loss(self, score: Array, y: Array) -> Array:
@@ -56,21 +63,22 @@ class LinearModel(RidgeModel):
         """E score_loss(score, y) for a normal score."""
         spread = score_spread(variance)
         nodes, weights = _normal_rule(*jax.lax.stop_gradient((mean, spread)))
-        return weights @ self.score_loss(mean + spread * nodes, y)
+        return dot(weights, self.score_loss(mean + spread * nodes, y)) / weights.sum()
 
     def scores(self, w: Weights, x: Float[Array, "features rows"]) -> Float[Array, " rows"]:
         return w @ x
 
     def total_loss(self, w: Weights, rows: Rows) -> Scalar:
-        return self._total(w @ rows.x, rows)
+        return self.total_score_loss(w @ rows.x, rows)
 
     def loss_derivatives(self, w: Weights, rows: Rows) -> tuple[Weights, Hessian]:
-        x, slopes = rows.x, jax.grad(lambda scores: self._total(scores, rows))
-        slope, curvature = jax.jvp(slopes, (w @ x,), (jnp.ones_like(x[0]),))
+        x, slopes = rows.x, jax.grad(lambda scores: self.total_score_loss(scores, rows))
+        scores = sum(w[:, None] * x) if len(x) <= _FEW_FEATURES else w @ x
+        slope, curvature = jax.jvp(slopes, (scores,), (jnp.ones_like(scores),))
         return x @ slope, weighted_gram(x, curvature)
 
-    def _total(self, scores: Float[Array, " rows"], rows: Rows) -> Scalar:
-        return jnp.vdot(rows.weight, self.score_loss(scores, rows.y))
+    def total_score_loss(self, scores: Float[Array, " rows"], rows: Rows) -> Scalar:
+        return dot(rows.weight, self.score_loss(scores, rows.y))
 
 
 def weighted_gram(x: Float[Array, "features rows"], weight: Float[Array, " rows"]) -> Hessian:
@@ -105,15 +113,16 @@ def score_spread(variance: Scalar) -> Scalar:
 
 
 def _normal_rule(centre: Scalar, spread: Scalar) -> tuple[Array, Array]:
-    """Standard normal nodes and weights for E f(centre + spread·Z), where f bends near 0.
+    """Standard normal nodes and relative weights for E f(centre + spread·Z), where f bends near 0.
 
     Gauss-Hermite converges slowly once the spread dwarfs the bend. The trapezoid rule in t,
     with score = π sinh t, packs its nodes there and stays accurate at any spread.
     """
     # Rounding would merge the nodes of a score that hardly varies.
     spread = jnp.maximum(spread, 1e-2 * (1 + jnp.abs(centre)))
-    ends = jnp.arcsinh((centre + np.array([-1, 1]) * _QUADRATURE_REACH * spread) / math.pi)
-    growth = jnp.exp(jnp.linspace(ends[0], ends[1], _QUADRATURE_NODES))
+    reach = (centre + np.array([-1, 1]) * _QUADRATURE_REACH * spread) / math.pi
+    # arcsinh and linspace, written out as they compile several times sooner.
+    low, high = jnp.sign(reach) * jnp.log(jnp.abs(reach) + jnp.sqrt(reach**2 + 1))
+    growth = jnp.exp(low + (high - low) * jnp.asarray(_QUADRATURE_GRID, low.dtype))
     nodes = (math.pi * (growth - 1 / growth) / 2 - centre) / spread
-    weights = (growth + 1 / growth) * jnp.exp(-(nodes**2) / 2)
-    return nodes, weights / weights.sum()
+    return nodes, (growth + 1 / growth) * jnp.exp(-(nodes**2) / 2)

@@ -42,7 +42,8 @@ class GaussianKernel(Model):
     symmetric = delegated("head", "symmetric")
     linear_odd = delegated("head", "linear_odd")
     unpenalised = delegated("head", "unpenalised")
-    linear_in_weights = True
+    least_curvature = delegated("head", "least_curvature")
+    linear_in_weights = has_score_loss = True
     _sealed = ("loss", "score", "penalty")
 
     def __check_init__(self) -> None:
@@ -82,6 +83,9 @@ class GaussianKernel(Model):
 
     def penalty(self, w: Weights) -> Scalar:
         return self.head.penalty(w)
+
+    def total_score_loss(self, scores: Float[Array, " rows"], rows: Rows) -> Scalar:
+        return self.head.total_score_loss(scores, rows)
 
     def loss_derivatives(self, w: Weights, rows: Rows) -> tuple[Weights, Hessian]:
         on_basis = dataclasses.replace(rows, x=jax.vmap(self.basis, 1, 1)(rows.x))

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jgibbs.compiler.elementary import exp
+from jgibbs.compiler.elementary import softplus
+from jgibbs.compiler.linalg import dot
 from jgibbs.compiler.tracing import in_memory
 from jgibbs.core import Features, Rows, Scalar, Weights
 from jgibbs.models.base import RidgeModel, cross_entropy
@@ -26,6 +27,10 @@ class Softmax(RidgeModel):
     def linear_score(self) -> bool:
         return type(self).score is Softmax.score
 
+    @property
+    def has_score_loss(self) -> bool:
+        return self.linear_score and type(self).loss is Softmax.loss
+
     def init(self, key: PRNGKeyArray, features: int, classes: int) -> Weights:
         return jnp.zeros(classes * features)
 
@@ -37,19 +42,40 @@ class Softmax(RidgeModel):
         return cross_entropy(self.score(w, x), y)
 
     def scores(self, w: Weights, x: Float[Array, "features rows"]) -> Float[Array, "*classes rows"]:
-        return self.score(w, x) if self.linear_score else super().scores(w, x)
+        if not self.linear_score:
+            return super().scores(w, x)
+        w = w.reshape(-1, len(x))
+        return (w[1] - w[0]) @ x if len(w) == 2 else _product(w, x)
 
     def total_loss(self, w: Weights, rows: Rows) -> Scalar:
-        classes = len(w) // len(rows.x)
-        if classes == 2 or not self.linear_score or type(self).loss is not Softmax.loss:
+        if not self.has_score_loss:
             return super().total_loss(w, rows)
+        return self.total_score_loss(self.scores(w, rows.x), rows)
+
+    def total_score_loss(self, scores: Float[Array, "*classes rows"], rows: Rows) -> Scalar:
+        if scores.ndim == 1:
+            return dot(rows.weight, softplus(-rows.y * scores))
         # One log-sum-exp serves all of a row's labels, and rows stay on the last axis.
-        logits, weight = _product(w.reshape(classes, -1), rows.x), jnp.atleast_2d(rows.weight)
-        labeled = jnp.arange(classes, dtype=w.dtype)[:, None, None] == rows.y
+        weight = jnp.atleast_2d(rows.weight)
+        labeled = jnp.arange(len(scores), dtype=scores.dtype)[:, None, None] == rows.y
         targets = jnp.where(labeled, weight, 0).sum(axis=1)
-        shifted = logits - jax.lax.stop_gradient(logits.max(axis=0))
-        normaliser = jnp.log(exp(shifted).sum(axis=0))
-        return (weight.sum(axis=0) * normaliser - (targets * shifted).sum(axis=0)).sum()
+        shifted = scores - jax.lax.stop_gradient(scores.max(axis=0))
+        return dot(weight.sum(axis=0), _softmax(shifted)[1]) - dot(targets, shifted)
+
+
+@jax.custom_jvp
+def _softmax(logits: Float[Array, "classes rows"]) -> tuple[Array, Array]:
+    """The probabilities and the log of their normaliser, from which every derivative follows."""
+    powers = jnp.exp(logits)
+    total = powers.sum(axis=0)
+    return powers * (1 / total), jnp.log(total)
+
+
+@_softmax.defjvp
+def _softmax_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    p, normaliser = _softmax(*primals)
+    mean = (p * tangents[0]).sum(axis=0)
+    return (p, normaliser), (p * (tangents[0] - mean), mean)
 
 
 @eqx.filter_custom_jvp

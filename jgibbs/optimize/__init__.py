@@ -1,5 +1,5 @@
 """Minimisers with implicit gradients."""
 
-from jgibbs.optimize.implicit import minimise
+from jgibbs.optimize.implicit import minimise, minimise_quickly
 
-__all__ = ["minimise"]
+__all__ = ["minimise", "minimise_quickly"]

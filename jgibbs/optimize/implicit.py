@@ -6,9 +6,11 @@ import jax.numpy as jnp
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool
 
+from jgibbs.compiler.precision import cast
 from jgibbs.compiler.tracing import any_lane
 from jgibbs.core import Fit, Objective, Status, Weights, first_failure, status_unless
 from jgibbs.core.gradients import freeze, refuse_gradient
+from jgibbs.optimize.conjugate import conjugate_gradients
 from jgibbs.optimize.lbfgs import lbfgs
 from jgibbs.optimize.line_search import line_search
 from jgibbs.optimize.newton import newton, solve
@@ -18,7 +20,8 @@ from jgibbs.optimize.search import Search
 MAX_NEWTON = 32
 _MAX_HESSIAN = 128
 _MAX_QUADRATIC = 2048
-_FEW_STEPS, _MANY_STEPS = 40, 5000
+_FEW_STEPS, _QUICK_STEPS, _MANY_STEPS = 40, 1000, 5000
+_LEAST_MIXED = 2**15  # for a cheaper step, float32 does not repay compiling a second loop
 _KINKED = (
     "the minimiser of a loss with kinks has no implicit gradient. "
     "Relax the loss: use a smooth one, such as the logistic, sigmoid or squared loss"
@@ -55,16 +58,44 @@ def minimise(objective: Objective, start: Weights, max_hessian: int = _MAX_HESSI
     return Fit(_implicit(objective, search.w), status)
 
 
+def minimise_quickly(objective: Objective, start: Weights) -> Fit:
+    """`minimise` with its early steps in float32, and no fallback, diagnosis or gradient.
+
+    It is quicker to compile and to run. Where it says `NOT_CONVERGED`, ask `minimise`.
+    """
+    shape, is_narrow = objective.shape, len(start) <= MAX_NEWTON
+    has_closed_form = shape.quadratic or jax.eval_shape(objective.minimiser) is not None
+    if has_closed_form or not (objective.has_scores and shape.is_smooth_and_convex):
+        return minimise(objective, start)
+    rows = sum(
+        scores.shape[-1] for scores in jax.tree.leaves(jax.eval_shape(objective.scores, start))
+    )
+    objective = objective if is_narrow else objective.joined()
+    is_mixed = start.dtype == jnp.float64 and step_cost(rows, len(start)) >= _LEAST_MIXED
+    rough = cast(objective, jnp.float32) if is_mixed else None
+    if is_narrow:
+        search = newton(objective, start, rough=rough)
+    else:
+        search = conjugate_gradients(objective, start, _QUICK_STEPS, rough)
+    return Fit(search.w, status_unless(~jnp.asarray(search.suspect), Status.NOT_CONVERGED))
+
+
+def step_cost(rows: int, parameters: int) -> int:
+    """In products of a weight and a feature. A row's loss costs about four."""
+    return rows * (parameters + 4)
+
+
 def _search(objective: Objective, start: Weights, max_hessian: int) -> Search:
     shape, parameters = objective.shape, len(start)
     if shape.smooth and parameters <= MAX_NEWTON:
         return newton(objective, start)
     if not shape.is_smooth_and_convex:
         return line_search(objective, start)
+    by_gradients = conjugate_gradients if objective.has_scores else lbfgs
     if parameters > max_hessian:
-        return lbfgs(objective, start, _MANY_STEPS)
+        return by_gradients(objective, start, _MANY_STEPS)
     # Gradients alone are quickest, unless the problem is badly conditioned.
-    first = lbfgs(objective, start, _FEW_STEPS)
+    first = by_gradients(objective, start, _FEW_STEPS)
     first = first._replace(decrement=jnp.full((), jnp.inf, start.dtype))
     unsure = jnp.asarray(first.suspect)
     return jax.lax.cond(

@@ -11,14 +11,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jgibbs.compiler.tracing import any_lane, select
+from jgibbs.compiler.tracing import any_lane, in_each_lane, select
 from jgibbs.core import Objective, Scalar, Weights
-from jgibbs.optimize.search import Point, Search
+from jgibbs.optimize.search import NEARLY, PATIENCE, TOLERANCE, Point, Search, is_flat
 
-TOLERANCE = 3e-5
 _MEMORY = 4
 _SHORT = 128
-_PATIENCE = 50  # steps with no gain beyond rounding
 
 
 class _Memory(NamedTuple):
@@ -31,7 +29,7 @@ class _Memory(NamedTuple):
         change: the newest y.
         inverse: of the matrix of s_i·y_j for i no newer than j (Byrd, Nocedal and Schnabel, 1994).
         scale: the inverse curvature that is assumed outside their span.
-        diagonal: the most that any pair has shown of the Hessian's diagonal, which is y_j² / s·y.
+        diagonal: see `is_flat`. A pair shows y_j² / s·y.
     """
 
     steps: Float[Array, "memory parameters"]
@@ -91,7 +89,7 @@ class _State(NamedTuple):
 
 
 def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
-    eps = float(jnp.finfo(start.dtype).eps)
+    eps, ridge = float(jnp.finfo(start.dtype).eps), objective.least_curvature
 
     def advance(carry: tuple[Array, _State]) -> tuple[Array, _State]:
         count, (best, memory, damping, stalls, done, done_earlier, final_step) = carry
@@ -99,7 +97,10 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
         step = damping * memory.solve(best.gradient)
         final_step, done_earlier = jnp.where(done_earlier, final_step, step), done
         w = best.w - step
-        point = Point(w, *jax.value_and_grad(objective)(w))
+        # The last iteration is only for that step, so that the recursion is compiled once.
+        point = jax.lax.cond(
+            any_lane(~done), lambda: Point(w, *jax.value_and_grad(objective)(w)), lambda: best
+        )
         memory = memory.store(count, step, best.gradient - point.gradient)
         gain, rounding = best.value - point.value, 8 * eps * jnp.abs(point.value)
         accepted = (gain >= 1e-4 * _dot(step, best.gradient) - rounding) & (rounding < jnp.inf)
@@ -110,44 +111,29 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
         guess = jnp.where((guess > 0) & (guess < jnp.inf), guess, 1)
         memory = memory._replace(scale=jnp.where(count == 0, guess, memory.scale))
         damping = jnp.where(accepted, jnp.minimum(1, 4 * damping), damping / 2)
-        # By convexity, ‖gradient‖ times the distance to go bounds what is left to gain.
-        left = jnp.maximum(jnp.sqrt(slope) * jnp.sqrt(squares), gain)
-        flat = (left <= TOLERANCE * jnp.abs(best.value)) & _each_weight_settled(best, memory)
+        flat = gain <= TOLERANCE * jnp.abs(best.value)
+        flat &= is_flat(best, memory.diagonal, TOLERANCE, ridge)
         stalls = jnp.where(done, stalls, jnp.where(gain > rounding, 0, stalls + 1))
-        done |= accepted & (flat | (slope == 0)) | (stalls > _PATIENCE)
+        done |= accepted & (flat | (slope == 0)) | (stalls > PATIENCE)
         return count + 1, _State(best, memory, damping, stalls, done, done_earlier, final_step)
 
     def searching(carry: tuple[Array, _State]) -> Bool[Array, ""]:
         # Fits that are done keep iterating, which spares vmap a select over the whole memory.
-        return (carry[0] < max_steps) & any_lane(~carry[1].converged)
+        return (carry[0] <= max_steps) & any_lane(~carry[1].converged_earlier)
 
     zero, vectors = jnp.zeros_like(start), jnp.zeros((_MEMORY, len(start)), start.dtype)
     one, square = jnp.ones((), start.dtype), jnp.zeros((_MEMORY, _MEMORY), start.dtype)
     memory = _Memory(vectors, vectors, zero, square[0], square, one, zero)
     no = jnp.array(False)
     first = _State(Point(start, jnp.inf * one, zero), memory, one, jnp.int32(0), no, no, zero)
-    count, (best, memory, damping, stalls, done, done_earlier, final_step) = jax.lax.while_loop(
-        searching, advance, (jnp.int32(0), first)
+    _, (best, memory, _, stalls, _, done, final_step) = jax.lax.while_loop(
+        searching, advance, (jnp.int32(0), in_each_lane(first, start))
     )
-    slope, finite = jnp.linalg.norm(best.gradient), jnp.isfinite(best.value)
-    sure = done & (stalls <= _PATIENCE) & (slope > 0)
-    # Rounding can stop it a little short. A stall much further off is a failure.
-    near = slope * jnp.linalg.norm(best.w) <= 100 * TOLERANCE * jnp.abs(best.value)
-    memory = memory.absorb(count - 1)
-    near &= _each_weight_settled(best, memory)
+    finite = jnp.isfinite(best.value)
+    sure = done & (stalls <= PATIENCE) & (_dot(best.gradient, best.gradient) > 0)
+    near = is_flat(best, memory.diagonal, NEARLY)
     # The last step is taken unchecked, and shrinks the error a few times more.
-    step = jnp.where(done_earlier, final_step, damping * memory.solve(best.gradient))
-    return Search(jnp.where(sure, best.w - step, best.w), done & finite & near, finite, ~sure)
-
-
-def _each_weight_settled(point: Point, memory: _Memory) -> Bool[Array, ""]:
-    """Whether no single weight has much left to gain.
-
-    Beside a feature in far larger units the others' weights stay tiny for a while, so ‖w‖ says
-    nothing of the distance to go.
-    """
-    settled = point.gradient**2 <= TOLERANCE * jnp.abs(point.value) * memory.diagonal
-    return jnp.where(settled, 0, jnp.ones_like(point.w)).sum() == 0
+    return Search(jnp.where(sure, best.w - final_step, best.w), done & finite & near, finite, ~sure)
 
 
 def _products(matrix: Array, vector: Array) -> Array:

@@ -9,11 +9,13 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, ArrayLike, Bool, Int
 
 from jgibbs.compiler.linalg import eigh
-from jgibbs.compiler.tracing import select
+from jgibbs.compiler.precision import cast
+from jgibbs.compiler.tracing import in_each_lane, select
 from jgibbs.core import Hessian, Objective, Scalar, Weights
 from jgibbs.optimize.search import Search
 
 MAX_EVALUATIONS = 200
+_ROUGH_TOLERANCE, _ROUGH_STEPS = 2e-2, 20  # after which one step in float64 is usually enough
 _FEW_PARAMETERS = 3  # up to here, calling LAPACK costs more than the arithmetic
 _MOST_BATCHED = 32  # on a batch of larger matrices, jaxlib's LAPACK calls can deadlock
 
@@ -27,12 +29,26 @@ class _State(NamedTuple):
     converged: Bool[Array, ""]
 
 
-def newton(objective: Objective, start: Weights, done: ArrayLike = False) -> Search:
-    """A start that is `done` already is left as it is."""
-    convex = objective.shape.convex
-    eps = float(jnp.finfo(start.dtype).eps)
+def newton(
+    objective: Objective, start: Weights, done: ArrayLike = False, rough: Objective | None = None
+) -> Search:
+    """A start that is `done` already is left as it is.
+
+    `rough` is the objective in float32, on which it takes its first steps.
+    """
+    if rough is not None:
+        found = _newton(rough, start.astype(jnp.float32), done, _ROUGH_TOLERANCE, _ROUGH_STEPS)
+        start = jnp.where(found.converged, found.w, start)
     # The last step is taken unchecked, and about squares the error.
     tolerance = 3e-4 if start.dtype == jnp.float64 else 2e-3
+    return _newton(objective, start, done, tolerance, MAX_EVALUATIONS)
+
+
+def _newton(
+    objective: Objective, start: Weights, done: ArrayLike, tolerance: float, max_evaluations: int
+) -> Search:
+    convex = objective.shape.convex
+    eps = float(jnp.finfo(start.dtype).eps)
     direction = solve if convex else _solve_downhill
     if len(start) > _MOST_BATCHED and jax.default_backend() == "cpu":
         direction = jax.custom_batching.sequential_vmap(direction)
@@ -40,7 +56,7 @@ def newton(objective: Objective, start: Weights, done: ArrayLike = False) -> Sea
     def advance(carry: tuple[Int[Array, ""], _State]) -> tuple[Int[Array, ""], _State]:
         evaluations, state = carry
         w = state.w - state.damping * state.step
-        gradient, hessian = objective.derivatives(w)
+        gradient, hessian = cast(objective.derivatives(w), w.dtype)
         # A convex fit is damped on the gradient's norm, as that costs no logarithms.
         merit = gradient @ gradient if convex else objective(w)
         step = direction(hessian, gradient)
@@ -58,9 +74,9 @@ def newton(objective: Objective, start: Weights, done: ArrayLike = False) -> Sea
         start, jnp.zeros_like(start), one, jnp.inf * one, jnp.inf * one, jnp.asarray(done)
     )
     _, state = jax.lax.while_loop(
-        lambda carry: ~carry[1].converged & (carry[0] < MAX_EVALUATIONS),
+        lambda carry: ~carry[1].converged & (carry[0] < max_evaluations),
         advance,
-        (jnp.array(0), state),
+        in_each_lane((jnp.array(0), state), start),
     )
     w = jnp.where(state.converged, state.w - state.step, state.w)
     finite = jnp.isfinite(state.merit)

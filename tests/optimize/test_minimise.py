@@ -3,11 +3,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import jgibbs as jg
 from jgibbs.core import Status
-from jgibbs.optimize import minimise
+from jgibbs.optimize import minimise, minimise_quickly
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -56,10 +57,64 @@ def test_columns_of_very_different_sizes_give_the_minimiser(features, largest):
     np.testing.assert_allclose(x @ w, x @ peer.fit(x, y).coef_[0], atol=0.002)
 
 
-def test_a_search_that_stalls_far_from_the_minimiser_is_a_failure():
+class OwnLogistic(jg.RidgeModel):
+    """It does not say that it reads its rows through scores, so it is fitted by L-BFGS."""
+
+    convex = True
+
+    def loss(self, w, x, y):
+        return jax.nn.softplus(-y * (w @ x))
+
+
+def distance(w, x, y, nu):
+    """To the minimiser, as a share of ‖w‖. It is Newton's step, which is exact nearby."""
+    slopes = expit(-y * (x @ w))
+    scale = np.linalg.norm(x, axis=0)
+    hessian = ((x.T * slopes * (1 - slopes)) @ x / len(y) + nu * np.eye(len(w))) / scale
+    step = np.linalg.solve(hessian / scale[:, None], (nu * w - (y * slopes) @ x / len(y)) / scale)
+    return np.linalg.norm(step / scale) / np.linalg.norm(w)
+
+
+BADLY_SCALED = {
+    "plain": lambda x: x,
+    "one large": lambda x: x * np.r_[1e6, np.ones(x.shape[1] - 1)],
+    "all sizes": lambda x: x * np.geomspace(1, 1e4, x.shape[1]),
+    "offset": lambda x: x + 1e4,
+    "one huge": lambda x: x * np.r_[1e9, np.ones(x.shape[1] - 1)],
+}
+
+
+@eqx.filter_jit
+def fit_quickly(model, x, y):
+    risk = jg.Risk.of(jg.Term(model, jg.Rows.uniform(x, y)))
+    return minimise_quickly(risk, jnp.zeros(x.shape[1]))
+
+
+@pytest.mark.parametrize("change", BADLY_SCALED.values(), ids=BADLY_SCALED)
+@pytest.mark.parametrize(("features", "copies"), [(3, 25), (150, 2)])
+def test_mixed_precision_reaches_the_minimiser_whatever_the_units(features, copies, change):
+    x, y = sample(features, 0.3)
+    x, y = np.tile(change(x), (copies, 1)), np.tile(y, copies)
+    assert "f32" in str(jax.make_jaxpr(lambda: fit_quickly(jg.Logistic(nu=0.05), x, y))())
+    w, status = fit_quickly(jg.Logistic(nu=0.05), x, y)
+    assert status == Status.OK and w.dtype == np.float64
+    assert distance(np.asarray(w), x, y, 0.05) < 5e-5
+
+
+def test_features_that_overflow_float32_are_fitted_in_float64():
+    x, y = (np.concatenate([values] * 2) for values in sample(150, 0.3))
+    w, status = fit_quickly(jg.Logistic(nu=0.05 * 1e80), 1e40 * x, y)
+    assert status == Status.OK
+    assert distance(1e40 * np.asarray(w), x, y, 0.05) < 2e-5
+
+
+@pytest.mark.parametrize("change", BADLY_SCALED.values(), ids=BADLY_SCALED)
+def test_a_search_that_ends_far_from_the_minimiser_is_a_failure(change):
     x, y = sample(150, 0.3)
-    x[:, 0] *= 1e9
-    assert fit(jg.Logistic(nu=0.05), x, y).status == Status.NOT_CONVERGED
+    w, status = fit(OwnLogistic(nu=0.05), change(x), y)
+    if status != Status.NOT_CONVERGED or change is BADLY_SCALED["plain"]:
+        assert status == Status.OK
+        assert distance(np.asarray(w), change(x), y, 0.05) < 1e-3
 
 
 @pytest.mark.parametrize("features", [3, 40, 150])

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.scipy.special import rel_entr
 from jaxtyping import Array
 
+from jgibbs.compiler.linalg import dot
 from jgibbs.core import Scalar, one_hot, sum_classes
 from jgibbs.simulation.outcome import Outcome
 from jgibbs.simulation.statistics.base import Context, Statistic
@@ -120,4 +121,4 @@ def _mean_over_pool(mass: Array, outcome: Outcome) -> Scalar:
 
 
 def _covariance(first: Array, second: Array) -> Scalar:
-    return jnp.vdot(first - first.mean(axis=0), second) / (len(first) - 1)
+    return dot(first - first.mean(axis=0), second) / (len(first) - 1)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jgibbs.compiler.linalg import dot
 from jgibbs.core import Rows, Scalar, Term, Weights
 from jgibbs.simulation.outcome import Outcome
 from jgibbs.simulation.population import PopulationRisk
@@ -119,7 +120,7 @@ class ErrorRate(Statistic):
         data, model = outcome.world.data, outcome.model
         if _error_is_known(outcome.world.data, model, outcome.supervised.start):
             return outcome.expect(lambda w: data.population_error(model, w))  # type: ignore[arg-type, return-value]
-        return outcome.expect(lambda w: outcome.test.weight @ outcome.mistakes(w))
+        return outcome.expect(lambda w: dot(outcome.test.weight, outcome.mistakes(w)))
 
     def chances(self, measures: Any, context: Context) -> int | None:
         start, model = context.block.labeled.start[0], context.cell.learner.model
