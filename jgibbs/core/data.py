@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
 from jgibbs.compiler.tracing import map_in_lanes
 from jgibbs.core.gaussians import Gaussians
@@ -79,6 +79,10 @@ class DataDefaults(Part):
             return x.swapaxes(1, 2), y
 
         return list(map(draw_each, keys, sizes, Sizes._fields))
+
+    def draw_padded(self, key: PRNGKeyArray, sizes: Sizes, n: ArrayLike) -> list[Sample]:
+        """Samples of these sizes that start with those which `draw` gives for n labeled rows."""
+        return self.draw(key, sizes)
 
     def as_test_rows(self, key: PRNGKeyArray, x: Float[Array, "trials rows features"]) -> Array:
         """Each trial's labeled rows, as the block's other trials are to be tested on them."""

@@ -159,6 +159,11 @@ class MethodDefaults(Part):
         """How many sets of m unlabeled rows it needs."""
         return 1
 
+    @property
+    def allows_padding(self) -> bool:
+        """Whether rows of weight 0 in S leave it as it is. A user's method is never given any."""
+        return True
+
     def check_sizes(self, labeled: int, unlabeled: int) -> None:
         """Raise `InputError` if the method cannot take this many rows."""
 

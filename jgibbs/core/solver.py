@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import ArrayLike, PRNGKeyArray
 
 from jgibbs.core.gradients import refuse_gradients
+from jgibbs.core.model import Model
 from jgibbs.core.objective import Objective, Weights
 from jgibbs.core.part import Part
 from jgibbs.core.sampler import Fit
@@ -56,6 +57,10 @@ class Solver(Part):
                 f"shape {start.shape}"
             )
         return Checkpoint(*fit, state)
+
+    def first_attempt(self, model: Model) -> "Solver":
+        """A quicker one for a sweep to try first. What it leaves `NOT_CONVERGED` is run again."""
+        return self
 
     def in_one_go(self, fits: int) -> Self:
         """The solver that trains as long from the start as this one does over so many fits."""

@@ -9,7 +9,7 @@ _ROUNDS = 40  # each halves what a few places still show of where they started
 
 
 def shuffled(
-    key: PRNGKeyArray, size: int, places: Int[np.ndarray, " places"]
+    key: PRNGKeyArray, size: int, places: Int[Array | np.ndarray, " places"]
 ) -> Int[Array, " places"]:
     """`permutation(size)[places]`, at a cost that does not grow with `size`.
 

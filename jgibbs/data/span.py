@@ -22,6 +22,7 @@ from jgibbs.core.part import delegated
 # The order of the rows. U comes last, so that no other row depends on its size.
 _STREAMS = ("labeled", "other", "unlabeled")
 _NAMES_IN_A_STREAM = 2**24
+_NO_ROW = 2**31 - 1  # owns the coordinates that are padding
 # Each direction gets this much of a coordinate of its own, so that parallel ones have gradients.
 _APART = 1e-5
 
@@ -52,7 +53,9 @@ class Span(Data):
     _always_finite = True
 
     @staticmethod
-    def of(mixture: Any, directions: Sequence[Setting], sizes: Sizes) -> tuple["Span", Setting]:
+    def of(
+        mixture: Any, directions: Sequence[Setting], sizes: Sizes, room: Sizes | None = None
+    ) -> tuple["Span", Setting]:
         """The span for trials of these sizes, and the coordinates of each direction in it.
 
         The directions start with the mixture's own.
@@ -65,6 +68,8 @@ class Span(Data):
             place += rows
         all_names = np.concatenate(names).astype(np.int32)
         owners = np.maximum(np.arange(len(all_names), dtype=np.int32) - count, -1)
+        spare = 0, count + min(free, sum(room or sizes)) - len(owners)
+        all_names, owners = np.pad(all_names, spare), np.pad(owners, spare, constant_values=_NO_ROW)
         coordinates = _coordinates(directions, d, mixture.sigma, len(owners))
         narrow = mixture.with_directions(coordinates[: len(mixture.directions)])
         return Span(narrow, owners, all_names, starts, np.int32(free)), coordinates

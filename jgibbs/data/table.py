@@ -11,12 +11,14 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from numpy.typing import ArrayLike
 
 from jgibbs.compiler.random import categorical, uniform_rows
-from jgibbs.compiler.tracing import is_traced
+from jgibbs.compiler.tracing import in_memory, is_traced
 from jgibbs.core import BLOCK_SIZE, NO_CLASS, REAL, Data, Sample, Setting, Sizes, one_hot
 from jgibbs.data.gaussian_mixture import GaussianMixture, check_covariance_size
 from jgibbs.data.shuffle import shuffled
 from jgibbs.errors import InputError
 from jgibbs.scaling import centre_and_scale
+
+_CACHED_NUMBERS = 2**16
 
 
 def _stored(**options: Any) -> Any:
@@ -157,20 +159,24 @@ class Table(Data):
         return self._take(shuffled(key, len(self.y), np.arange(rows)))
 
     def draw(self, key: PRNGKeyArray, sizes: Sizes) -> list[Sample]:
-        trials = self.block_size(sizes)
-        inside = trials * sizes.labeled
+        return self.draw_padded(key, sizes, sizes.labeled)
+
+    def draw_padded(self, key: PRNGKeyArray, sizes: Sizes, n: Any) -> list[Sample]:
+        trials, xp = self.block_size(sizes), jnp if is_traced(n) else np
+        inside, trial = trials * n, np.arange(trials)[:, None]
         outside = len(self.y) - inside
         # Any window of a shuffled list is a uniform sample, so one shuffle serves every trial.
-        starts = np.arange(trials)[:, None] * (outside // trials)
-        windows = inside + (starts + np.arange(sizes.other + sizes.unlabeled)) % max(1, outside)
-        places = np.hstack([np.arange(inside).reshape(trials, -1), windows])
+        starts, skipped = trial * (outside // trials), n if sizes.other else 0
+        steps = xp.append(np.arange(sizes.other), skipped + np.arange(sizes.unlabeled))
+        windows = inside + (starts + steps) % xp.maximum(1, outside)
+        places = xp.hstack([trial * n + np.arange(sizes.labeled), windows])
         index = shuffled(key, len(self.y), places.ravel()).reshape(places.shape)
         labeled, other, unlabeled = jnp.split(index, np.cumsum([sizes.labeled, sizes.other]), 1)
         if self.unlabeled_shares is not None and sizes.unlabeled:
             spare = shuffled(key, len(self.y), np.arange(inside, len(self.y)))
             firsts = (starts[:, 0] + sizes.other) % outside
             unlabeled = self._by_class(jax.random.fold_in(key, 1), spare, firsts, sizes.unlabeled)
-        return [self._take(part) for part in (labeled, unlabeled, other)]
+        return [self._take_each(part) for part in (labeled, unlabeled, other)]
 
     def for_regression(self) -> Self:
         """With its labels as a real target.
@@ -253,6 +259,18 @@ class Table(Data):
 
     def _take(self, index: Int[Array, "*trials rows"]) -> Sample:
         return jnp.asarray(self.x)[index], jnp.asarray(self.y)[index]
+
+    def _take_each(self, index: Int[Array, "trials rows"]) -> Sample:
+        """A block holds rows on the last axis. They are turned in the cache, a trial at a time."""
+        if index.shape[1] * self.feature_count < _CACHED_NUMBERS or jax.default_backend() != "cpu":
+            return self._take(index)
+
+        def turned(index: Array) -> Sample:
+            x, y = in_memory(lambda: self._take(index), index[0])
+            return in_memory(lambda: x.T, index[0]), y
+
+        x, y = jax.lax.map(turned, index)
+        return x.swapaxes(1, 2), y
 
 
 def _with_margin(rows: float) -> float:

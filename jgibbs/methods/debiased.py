@@ -86,6 +86,10 @@ class Debiased(Teaching):
     def convex(self) -> bool:
         return True
 
+    @property
+    def allows_padding(self) -> bool:
+        return False  # its folds count the rows
+
     def check(self, model: Model, classes: int) -> None:
         super().check(model, classes)
         name = type(model).__name__

@@ -13,13 +13,14 @@ from jgibbs.core import BLOCK_SIZE, Model, Sizes, Solver
 from jgibbs.errors import InputError
 from jgibbs.optimize.implicit import MAX_NEWTON
 from jgibbs.runner.hardware import Hardware, host_memory
+from jgibbs.runner.padding import Layout, rooms, widths
 from jgibbs.samplers import Annealed
 from jgibbs.samplers.chain import DRAWS_FOR_STATISTICS
 from jgibbs.simulation import Experiment, Learner
 from jgibbs.simulation.estimate import count_blocks
-from jgibbs.simulation.lanes import count_parameters, cpu_lanes, power_of_two
+from jgibbs.simulation.lanes import cpu_lanes, power_of_two
 from jgibbs.simulation.outcome import Cell
-from jgibbs.simulation.span import in_own_span, uses_span
+from jgibbs.simulation.span import uses_span
 from jgibbs.simulation.statistics import Selection
 from jgibbs.simulation.world import World
 
@@ -27,7 +28,7 @@ _MOST_PROGRAMS = 16  # in a group, so that none is dropped from memory while the
 _CHUNKS_FOR_A_DEVICE = 4  # so that a long run saves its work along the way
 _LEAST_WIDE_CHUNK = 64
 _CPU_CELLS = 4
-_FREE_PADDING = 1024  # up to this many numbers a trial, padding costs less than compiling
+_SIDE_BY_SIDE = 8  # cells that share a CPU's products
 _CPU_CHUNK_NUMBERS = 2**17  # enough work to hide the cost of a call
 _MOST_CHUNK_BYTES = 2**23  # larger buffers are mapped afresh on every call
 _COPIES = 4  # of a trial's rows, alive at once while it is drawn or fitted
@@ -54,7 +55,7 @@ class Program(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Cells that share their rows and their teacher."""
+    """Cells that share their rows and their teacher. Its programs see the `padded` rows."""
 
     world: World
     model: Model
@@ -62,8 +63,12 @@ class Group(NamedTuple):
     sizes: Sizes
     block_size: int
     features: int
-    parameters: int
+    padded: Layout
     programs: list[Program]
+
+    @property
+    def parameters(self) -> int:
+        return self.padded.parameters
 
     @property
     def rows(self) -> list[int]:
@@ -141,7 +146,7 @@ class Plan:
 
     def cells_at_once(self, group: Group, chunk: int) -> int:
         if self.hardware.is_cpu:
-            return _CPU_CELLS
+            return _SIDE_BY_SIDE if self.vectorises_cells(group) else _CPU_CELLS
         shared, each = self.bytes(group)
         return max(1, (self.hardware.memory // 3 // chunk - shared) // each)
 
@@ -150,7 +155,9 @@ class Plan:
         return not self.hardware.is_cpu or _gains_from_shared_products(group)
 
     def lanes(self, group: Group, width: int, chunk: int) -> int:
-        return chunk * BLOCK_SIZE if self.wide else group.cpu_lanes(group.sizes.labeled + width)
+        return (
+            chunk * BLOCK_SIZE if self.wide else group.cpu_lanes(group.padded.sizes.labeled + width)
+        )
 
 
 def make_plan(
@@ -163,15 +170,18 @@ def make_plan(
     wanted: Selection,
 ) -> Plan:
     rows: dict[Hashable, int] = {}
-    members: dict[Hashable, dict[int, Experiment]] = {}
+    families: dict[Hashable, dict[int, dict[int, Experiment]]] = {}
     row_of = []
     for experiment in experiments:
         # A tree's hash leaves out its static fields, so those that are often swept go in again.
         row = rows.setdefault(identity((experiment, experiment.n, experiment.lam)), len(rows))
-        shared = rows_and_teacher(experiment, wanted)
-        members.setdefault(shared, {})[row] = experiment
+        family = families.setdefault(_family(experiment, wanted), {})
+        family.setdefault(experiment.n, {})[row] = experiment
         row_of.append(row)
-    groups = [group for cells in members.values() for group in _groups(cells, wanted)]
+    groups = []
+    for family in families.values():
+        room = rooms({n: list(cells.values()) for n, cells in family.items()}, wanted)
+        groups += [group for n in family for group in _groups(family[n], wanted, room[n])]
     blocks = max(count_blocks(trials, group.block_size) for group in groups)
     check_result_size(len(rows), blocks)
     plan = Plan(groups, row_of, seed, dtype, wanted, hardware, blocks, not hardware.is_cpu)
@@ -188,10 +198,13 @@ def make_plan(
 
 def rows_and_teacher(experiment: Experiment, wanted: Selection) -> Hashable:
     """Equal for the experiments that can share a block."""
-    # In their own span, the unlabeled rows depend on how many others come before them.
-    span = experiment.sizes.other if uses_span(experiment, wanted) else None
-    parts = experiment.world, experiment.learner.model, experiment.solver
-    return identity((*parts, experiment.n)), span
+    return _family(experiment, wanted), experiment.n
+
+
+def _family(experiment: Experiment, wanted: Selection) -> Hashable:
+    # In their own span, the unlabeled rows depend on whether others come before them.
+    span = bool(experiment.sizes.other) if uses_span(experiment, wanted) else None
+    return identity((experiment.world, experiment.learner.model, experiment.solver)), span
 
 
 def check_result_size(rows: int, blocks: int) -> None:
@@ -215,32 +228,25 @@ def identity(tree: Any) -> Hashable:
     return structure, *map(key, leaves)
 
 
-def _groups(experiments: dict[int, Experiment], wanted: Selection) -> list[Group]:
-    first = next(iter(experiments.values()))
-    sizes = Sizes(*map(max, zip(*(e.sizes for e in experiments.values()), strict=True)))
-    world = in_own_span(first.world, sizes) if uses_span(first, wanted) else first.world
-    features = world.data.feature_count
-    # Cells are padded to share a program, but never to more than twice their rows.
-    widths: dict[int, int] = {}
-    width = sizes.unlabeled
-    for pool in sorted({e.sizes.unlabeled for e in experiments.values()}, reverse=True):
-        padded = first.n + width
-        if padded > 2 * (first.n + pool) and padded * features > _FREE_PADDING:
-            width = pool
-        widths[pool] = width
+def _groups(experiments: dict[int, Experiment], wanted: Selection, room: int | None) -> list[Group]:
+    cells = list(experiments.values())
+    real, padded = Layout.of(cells, wanted), Layout.of(cells, wanted, room)
+    width_of = dict(zip(experiments, widths(cells, padded), strict=True))
     programs: dict[tuple, Program] = {}
     for rows, cell in _runs(experiments):
-        width = widths[experiments[rows[-1]].sizes.unlabeled]
+        width = width_of[rows[-1]]
         leaves, structure = jax.tree.flatten(cell)
         shapes = tuple(leaf.shape if hasattr(leaf, "shape") else leaf for leaf in leaves)
         program = programs.setdefault((width, structure, shapes), Program(width, [], []))
         program.rows.extend(rows)
         program.cells.append(cell)
-    model, found = first.learner.model, list(programs.values())
-    shared = world.block_size(sizes), features, count_parameters(world.data, model)
+    found, model = list(programs.values()), cells[0].learner.model
+    shared = real.world.block_size(real.sizes), padded.world.data.feature_count, padded
     return [
-        Group(world, model, first.solver, sizes, *shared, found[start : start + _MOST_PROGRAMS])
-        for start in range(0, len(found), _MOST_PROGRAMS)
+        Group(
+            real.world, model, cells[0].solver, real.sizes, *shared, found[k : k + _MOST_PROGRAMS]
+        )
+        for k in range(0, len(found), _MOST_PROGRAMS)
     ]
 
 
@@ -261,25 +267,27 @@ def _runs(experiments: dict[int, Experiment]) -> Iterator[tuple[list[int], Cell]
 
 
 def _shared_numbers(group: Group) -> int:
-    return _COPIES * group.block_size * sum(group.sizes) * (group.features + 1)
+    return _COPIES * group.block_size * sum(group.padded.sizes) * (group.features + 1)
 
 
 def _cell_numbers(group: Group, hardware: Hardware) -> int:
     """The working memory of one cell on one block."""
-    lanes = group.cpu_lanes(sum(group.sizes)) if hardware.is_cpu else BLOCK_SIZE
-    cells = _CPU_CELLS if hardware.is_cpu and _gains_from_shared_products(group) else 1
+    lanes = group.cpu_lanes(sum(group.padded.sizes)) if hardware.is_cpu else BLOCK_SIZE
+    cells = _SIDE_BY_SIDE if hardware.is_cpu and _gains_from_shared_products(group) else 1
     return cells * min(lanes, group.block_size) * _trial_numbers(group)
 
 
 def _trial_numbers(group: Group) -> int:
-    rows, classes = sum(group.sizes), group.world.data.classes
+    rows, classes = sum(group.padded.sizes), group.world.data.classes
     numbers = _COPIES * rows * (group.features + classes) + _SOLVER_VECTORS * group.parameters
     numbers += max(learner.method.working_numbers(rows) for learner in group.learners)
     if not group.model.linear_score:  # a hidden layer or a basis has values for every row
         hidden = group.parameters // (1 if group.model.convex else group.features)
-        numbers += _COPIES * hidden * (rows + group.block_size * group.sizes.labeled)
+        numbers += _COPIES * hidden * (rows + group.block_size * group.padded.sizes.labeled)
     if any(learner.alpha is not None for learner in group.learners):
-        evaluated = DRAWS_FOR_STATISTICS * classes * (rows + group.block_size * group.sizes.labeled)
+        evaluated = (
+            DRAWS_FOR_STATISTICS * classes * (rows + group.block_size * group.padded.sizes.labeled)
+        )
         numbers += evaluated + _CHAIN_DRAWS * group.parameters
         numbers += _COPIES * max(map(_particles, group.learners)) * (rows + group.parameters)
         numbers += _COPIES * group.parameters**2 if group.model.convex else 0
@@ -295,7 +303,7 @@ def _particles(learner: Learner) -> int:
 
 def _cpu_chunk(group: Group, itemsize: int) -> int:
     """It does not depend on the number of trials, so a longer run repeats a shorter one exactly."""
-    rows = sum(group.sizes)
+    rows = sum(group.padded.sizes)
     if group.runs_chains or group.solver.start_matters:
         return max(1, min(4, group.cpu_lanes(rows) // BLOCK_SIZE))
     numbers = BLOCK_SIZE * rows * group.parameters
@@ -309,7 +317,7 @@ def _gains_from_shared_products(group: Group) -> bool:
 
     It does for a single linear score on rows that stay in the cache, where calls cost the most.
     """
-    rows, learners = sum(group.sizes), group.learners
+    rows, learners = sum(group.padded.sizes), group.learners
     one_score = group.model.linear_score and group.parameters == group.features
     plain = all(each.alpha is None and each.is_smooth_and_convex for each in learners)
     by_gradients = group.parameters > MAX_NEWTON and not group.model.quadratic

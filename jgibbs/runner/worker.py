@@ -11,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 
+from jgibbs.compiler.options import RUN_ONCE
 from jgibbs.compiler.precision import device_put, precision
 from jgibbs.compiler.programs import one_run, outermost_jit
 from jgibbs.compiler.tracing import map_first, map_in_lanes
-from jgibbs.core import BLOCK_SIZE, Model, Sizes, Solver
+from jgibbs.core import BLOCK_SIZE, Model, Sizes, Solver, Status
 from jgibbs.errors import InputError
 from jgibbs.runner.plan import Plan
 from jgibbs.simulation.block import Block, draw_block, pick_block
@@ -78,28 +79,50 @@ class Worker:
                     raise InputError(message) from error
 
     def _chunk(self, task: Task, at_once: int) -> list[Report]:
+        """By the solver's first attempt, and by the solver itself wherever that fell short."""
+        group = self._plan.groups[task.group]
+        solver = group.solver.first_attempt(group.model)
+        reports, untaught = self._attempt(task, at_once, solver is not group.solver)
+        unfinished = [untaught | _has_unconverged(report.records) for report in reports]
+        if solver is not group.solver and any(each.any() for each in unfinished):
+            again = self._attempt(task, at_once, False)[0]
+            for report, thorough, lacking in zip(reports, again, unfinished, strict=True):
+                report.records[lacking] = thorough.records[lacking]
+        return reports
+
+    def _attempt(self, task: Task, at_once: int, is_first: bool) -> tuple[list[Report], np.ndarray]:
+        """The reports, and for each block whether a supervised fit did not converge."""
         plan, group, chunk = self._plan, self._plan.groups[task.group], len(task.blocks)
-        world, model, solver, wanted, optimum, calls = self._place(task.group, task.rows, at_once)
+        world, model, solver, wanted, optimum, calls = self._place(
+            task.group, task.rows, at_once, is_first
+        )
         seed, indices = np.uint32(plan.seed), np.asarray(task.blocks, np.uint32)
         lanes = plan.lanes(group, 0, chunk)
-        blocks, controls = _draw(seed, indices, world, model, solver, optimum, group.sizes, lanes)
+        blocks, controls = _draw(
+            seed, indices, world, model, solver, optimum, group.padded.sizes, lanes
+        )
         outputs = []
         for _, count, width, cells in calls:
             turns = None if plan.vectorises_cells(group) else np.int32(count)
             lanes = plan.lanes(group, width, chunk)
             outputs.append(_evaluate(cells, world, optimum, blocks, width, lanes, wanted, turns))
-        outputs, controls = jax.device_get((outputs, controls))
+        statuses = [each.fit.status for each in (blocks.labeled, blocks.other) if each is not None]
+        outputs, controls, statuses = jax.device_get((outputs, controls, statuses))
         shared = {":block": indices[None]}
         if controls is not None:
             shared[":controls"] = controls[None]
-        return [
+        reports = [
             Report(rows, _records(values | shared, len(rows), chunk))
             for (rows, *_), values in zip(calls, outputs, strict=True)
         ]
+        return reports, (np.hstack(statuses) == Status.NOT_CONVERGED).any(axis=1)
 
-    def _place_group(self, number: int, wanted_rows: frozenset[int], at_once: int) -> tuple:
+    def _place_group(
+        self, number: int, wanted_rows: frozenset[int], at_once: int, is_first: bool = False
+    ) -> tuple:
         """Copy a group's arrays to the device, once."""
         group = self._plan.groups[number]
+        solver = group.solver.first_attempt(group.model) if is_first else group.solver
         put = functools.partial(device_put, dtype=self._plan.dtype, device=self._device)
         calls: list[tuple] = []
         for program in group.programs:
@@ -112,8 +135,11 @@ class Worker:
                 rows, cells = zip(*chosen[first * size : (first + 1) * size], strict=True)
                 # A short last batch is filled up, so that it needs no program of its own.
                 stacked = jax.tree.map(_stack, *cells, *cells[-1:] * (size - len(cells)))
+                if is_first:
+                    learner = dataclasses.replace(stacked.learner, solver=solver)
+                    stacked = dataclasses.replace(stacked, learner=learner)
                 calls.append((sum(rows, []), len(cells), program.width, put(stacked)))
-        world, model, solver = put((group.world, group.model, group.solver))
+        world, model, solver = put((group.padded.world, group.model, solver))
         return world, model, solver, put(self._plan.wanted), _optimum(world, model), calls
 
     def _halve(self, cells: int, chunk: int) -> bool:
@@ -137,12 +163,17 @@ def _records(values: Values, rows: int, blocks: int) -> np.ndarray:
     return records
 
 
+def _has_unconverged(records: np.ndarray) -> np.ndarray:
+    statuses = [records[name] for name in records.dtype.names or () if name.endswith(":status")]
+    return (np.dstack(statuses) == Status.NOT_CONVERGED).any(axis=2)
+
+
 def _stack(*leaves: Any) -> Any:
     return np.stack(leaves) if eqx.is_array(leaves[0]) else leaves[0]
 
 
 _jit = functools.partial(outermost_jit, one_core=True)
-_optimum = _jit(population_optimum)
+_optimum = _jit(population_optimum, more_options=RUN_ONCE)
 
 
 @_jit

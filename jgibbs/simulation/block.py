@@ -73,13 +73,13 @@ def draw_block(
         def one(trial: tuple) -> tuple:
             return Labeled.of(trial[0], model, trial[1], data.classes, solver)[1:]
 
-        rows = jax.vmap(Rows.uniform)(*sample)
+        rows = world.as_rows(sample)
         keys = jax.random.split(key, len(rows.y))
         return Labeled(rows, *map_in_lanes(one, (keys, rows), lanes))
 
     def for_others(sample: Sample) -> Rows:
         x = data.as_test_rows(jax.random.fold_in(labeled_key, 2**31), sample[0])
-        return jax.vmap(Rows.uniform)(x, sample[1])
+        return world.as_rows((x, sample[1]))
 
     x, y = unlabeled
     if sizes.unlabeled == 0:  # one row of padding, since reductions refuse an empty axis

@@ -49,6 +49,10 @@ def _as_tuple(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
+def _unlabeled_rows(lam: Any, n: int) -> int:
+    return round(round(float(lam) * n, 9))  # so that 0.7 × 5 is a half, as it reads
+
+
 def _for_regression(given: Any) -> Any:
     if isinstance(given, list | tuple):
         return tuple(map(_for_regression, given))
@@ -129,7 +133,7 @@ class Experiment(Part):
         if not isinstance(lam, Real) or not 0 <= float(lam) < math.inf:
             raise InputError(f"lam must be finite and at least 0, not {lam}")
         if self.held == "lam":
-            self.m = round(round(float(lam) * n, 9))  # so that 0.7 × 5 is a half, as it reads
+            self.m = _unlabeled_rows(lam, n)
 
     def __check_init__(self) -> None:
         Part.__check_init__(self)  # Equinox would check each field only after this
@@ -203,16 +207,21 @@ class Experiment(Part):
 
     @property
     def world(self) -> World:
-        streams = (Stream.of(name, getattr(self, name)) for name in ("labeled", "unlabeled"))
-        return World(self.data, *streams)
+        labeled = Stream.of("labeled", self.labeled)
+        return World(self.data, labeled, Stream.of("unlabeled", self.unlabeled))
 
     @property
     def sizes(self) -> Sizes:
+        return self.sizes_with_room(self.n)
+
+    def sizes_with_room(self, n: int) -> Sizes:
+        """The sizes that it would have with this many labeled rows."""
         method = self._as_trained()[0]
-        pool = self.m if method.uses_unlabeled else 0
+        pool = self.m if self.held == "m" else _unlabeled_rows(self.lam, n)
+        pool = pool if method.uses_unlabeled else 0
         if self.m == 0 and method.labels_at_zero_weight and self.world.unlimited:
-            pool = self.n
-        return Sizes(self.n, method.pools * pool, self.n if method.needs_other_rows else 0)
+            pool = n
+        return Sizes(n, method.pools * pool, n if method.needs_other_rows else 0)
 
     @property
     def block_size(self) -> int:

@@ -265,7 +265,7 @@ class Outcome:
         """A set of rows for each trial, as one set in which this trial's weigh nothing."""
         trials, features, rows = sets.x.shape
         others = jnp.arange(trials * rows) // rows != self.index
-        weight = others.astype(sets.x.dtype) / ((trials - 1) * rows)
+        weight = others * sets.weight.ravel() / (trials - 1)
         # The same for every trial, so XLA moves it out of their loop, as it would not a transpose.
         x = in_memory(lambda: sets.x.swapaxes(0, 1).reshape(features, -1), self.block.status[0])
         return Rows(x, sets.y.ravel(), weight, padded=False)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jgibbs.compiler.linalg import dot
 from jgibbs.core import Data, Model, Objective, Rows, Scalar, Shape, Status, Weights
 from jgibbs.optimize import minimise
 from jgibbs.simulation.world import World
@@ -90,21 +91,22 @@ def control_variates(model: Model, labeled: Rows, optimum: Optimum) -> Float[Arr
     the sets, which has the same expectation as their spread within the sets over n. That spread
     is taken along the optimum and across it, which a spherical mixture weighs differently.
     """
-    n = labeled.y.shape[1]
     w = jnp.nan_to_num(optimum.w)
     row_gradients = jax.vmap(jax.grad(model.loss), (None, 1, 0), 1)
 
-    def moments(rows: Rows) -> tuple[Weights, Array]:
-        gradients = row_gradients(w, rows.x, rows.y)
-        return gradients.mean(axis=1), spreads(gradients)
+    def moments(vectors: Float[Array, "parameters count"], weight: Array) -> tuple[Weights, Array]:
+        """Their mean, and its variance along the optimum and in all."""
+        mean = vectors @ weight
+        centred = vectors - mean[:, None]
+        spreads = jnp.stack([dot((w @ centred) ** 2, weight), dot(centred**2, weight)])
+        return mean, spreads / (jnp.count_nonzero(weight) - 1)
 
-    def spreads(vectors: Float[Array, "parameters count"]) -> Float[Array, " 2"]:
-        centred = vectors - vectors.mean(axis=1, keepdims=True)
-        along = w @ centred
-        return jnp.stack([along @ along, jnp.vdot(centred, centred)]) / (len(along) - 1)
-
-    means, within = jax.lax.map(moments, labeled)
+    means, within = jax.lax.map(
+        lambda rows: moments(row_gradients(w, rows.x, rows.y), rows.weight), labeled
+    )
+    trials = len(means)
+    mean, between = moments(means.T, jnp.full(trials, 1 / trials, means.dtype))
     # The mean gradient is a control only where its expectation on these rows is known.
-    drift = 0 if optimum.slope is None else means.mean(axis=0) @ w - optimum.slope
-    controls = jnp.append(spreads(means.T) - within.mean(axis=0) / n, drift)
+    drift = 0 if optimum.slope is None else mean @ w - optimum.slope
+    controls = jnp.append(trials * between - within.mean(axis=0), drift)
     return jnp.where(jnp.isfinite(optimum.risk) & jnp.isfinite(controls), controls, 0)

@@ -41,9 +41,12 @@ def uses_span(experiment: Experiment, wanted: Selection) -> bool:
     return experiment.n + len(_directions(world)) < _dimensions(world)
 
 
-def in_own_span(world: World, sizes: Sizes) -> World:
-    """The same world for trials of up to these sizes, in no more coordinates than they span."""
-    span, coordinates = Span.of(world.data, _directions(world), sizes)
+def in_own_span(world: World, sizes: Sizes, room: Sizes | None = None) -> World:
+    """The same world for trials of up to these sizes, in no more coordinates than they span.
+
+    With `room`, it has the shapes that it would have for those sizes.
+    """
+    span, coordinates = Span.of(world.data, _directions(world), sizes, room)
     rest = iter(coordinates[len(world.data.directions) :])
 
     def turned(stream: Stream) -> Stream:

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jgibbs.core import (
     NO_CLASS,
@@ -16,6 +16,7 @@ from jgibbs.core import (
     Change,
     Data,
     Gaussians,
+    Rows,
     Sample,
     Sizes,
     class_labels,
@@ -73,11 +74,23 @@ class Drawn(NamedTuple):
 
 
 class World(eqx.Module):
-    """Where all of a block's rows come from. `data` is the test population."""
+    """Where all of a block's rows come from.
+
+    Attributes:
+        data: the test population.
+        n: the real rows of each labeled set, if more are drawn as padding.
+    """
 
     data: Data
     labeled: Stream = Stream(None, ())
     unlabeled: Stream = Stream(None, ())
+    n: ArrayLike | None = None
+
+    @property
+    def allows_padding(self) -> bool:
+        """Whether `n` can be set, and leave every real row as it was."""
+        one_source = self.labeled.source is None and self.unlabeled.source is None
+        return one_source and (self.unlimited or self.unlabeled.origin(self.data) is self.data)
 
     @property
     def unlimited(self) -> bool:
@@ -122,13 +135,13 @@ class World(eqx.Module):
 
     def draw(self, key: PRNGKeyArray, sizes: Sizes) -> Drawn:
         trials, (test_source, *sources) = self.block_size(sizes), self._sources(sizes)
-        base = self.data.draw(key, test_source[1])
+        base = self._draw_from(self.data, key, test_source[1])
         samples, chances = list(base), []
         streams = (self.labeled, (0, 2)), (self.unlabeled, (1,))
         for (stream, positions), (source, share) in zip(streams, sources, strict=True):
             # A changed source sees the same key, so that its rows are paired with the unchanged.
             own_key = key if stream.source is None else jax.random.fold_in(key, 2 + positions[0])
-            drawn = base if source is self.data else source.draw(own_key, share)
+            drawn = base if source is self.data else self._draw_from(source, own_key, share)
             for position in positions:
                 x, y = (values[:trials] for values in drawn[position])
                 if stream.source is not None:
@@ -140,6 +153,17 @@ class World(eqx.Module):
                 samples[position] = x, y
         test = None if self.labeled.is_plain else (base[0][0][:trials], base[0][1][:trials])
         return Drawn(*samples, test, sum(chances) if chances else None)  # type: ignore[call-arg, arg-type]
+
+    def as_rows(self, sample: Sample) -> Rows:
+        """Each trial's labeled set, weighted so that a sum is the mean over its real rows."""
+        rows = jax.vmap(Rows.uniform)(*sample)
+        if self.n is None:
+            return rows
+        is_real = jnp.broadcast_to(jnp.arange(rows.y.shape[1]) < self.n, rows.y.shape)
+        return Rows(rows.x, rows.y, is_real / jnp.asarray(self.n, rows.x.dtype), padded=False)
+
+    def _draw_from(self, source: Data, key: PRNGKeyArray, sizes: Sizes) -> list[Sample]:
+        return source.draw(key, sizes) if self.n is None else source.draw_padded(key, sizes, self.n)
 
     def _sources(self, sizes: Sizes) -> list[tuple[Data, Sizes]]:
         """The source of the test, the labeled and the unlabeled rows, and what is asked of each."""

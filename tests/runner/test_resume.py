@@ -66,7 +66,7 @@ def test_a_sweep_grown_in_three_steps_is_the_sweep_run_at_once(tmp_path, compute
     first = grow(lam=[0, 1], threshold=[0, 1])
     grow(lam=[0, 1, 2], threshold=[0, 1])
     grown = grow(lam=[0.0, 1.0, 2.0], threshold=[0, 0.5, 1])
-    assert len(computed) == 3
+    assert np.size(computed) == 3 * 32
     for name in ("gen_error", "risk_se", "error_rate_blocks"):
         xr.testing.assert_equal(grown[name].sel(lam=[0, 1], threshold=[0, 1]), first[name])
     whole = jg.sweep(LOGISTIC, {"lam": [0, 1, 2], "threshold": [0, 0.5, 1]}, trials=512)

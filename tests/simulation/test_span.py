@@ -55,7 +55,7 @@ def planned(experiment, statistics=None):
     ],
 )
 def test_a_trial_has_as_many_features_as_it_has_rows_and_directions(settings, features):
-    assert planned(WIDE.set(**settings)).features == features
+    assert planned(WIDE.set(**settings)).world.data.feature_count == features
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,130 @@
+"""How many rows of weight 0 a cell gets, so that it shares a compiled program with others.
+
+Costs are in `step_cost` for one trial. Compiling a program costs about 2²⁰ in each of 1,024 trials.
+"""
+
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jgibbs.compiler.digest import holds_foreign_code
+from jgibbs.core import Sizes
+from jgibbs.errors import InputError
+from jgibbs.optimize.implicit import step_cost
+from jgibbs.simulation import Experiment
+from jgibbs.simulation.lanes import count_parameters
+from jgibbs.simulation.span import in_own_span, uses_span
+from jgibbs.simulation.statistics import Selection
+from jgibbs.simulation.world import World
+
+# The most that padding may cost, by what it saves. A long run pays it in every trial.
+_FOR_ALL_PROGRAMS = 2**19  # of a size that the sweep has
+_FOR_ONE_PROGRAM = 2**17
+_FOR_A_LATER_SWEEP = 2**16  # which may never come
+_UNNOTICED = 2**13
+_LONG_TRAINING = 64  # times the work of a convex minimiser
+_USUAL_ROOM = 64
+_PREFERRED = (10, 16, 25, 40, 64)  # Renard's numbers, which round sizes often are
+
+
+class Layout(NamedTuple):
+    """The rows of a block, as a program sees them."""
+
+    world: World
+    sizes: Sizes
+    parameters: int
+
+    @staticmethod
+    def of(cells: Sequence[Experiment], wanted: Selection, room: int | None = None) -> "Layout":
+        """For cells that share their rows, with `room` for that many labeled ones or for n."""
+        first, world = cells[0], cells[0].world
+        real = _largest(cell.sizes for cell in cells)
+        sizes = real if room is None else _largest(cell.sizes_with_room(room) for cell in cells)
+        if uses_span(first, wanted):
+            world = in_own_span(world, real, sizes)
+        if room is not None:
+            world = World(world.data, world.labeled, world.unlabeled, np.int32(first.n))
+        return Layout(world, sizes, count_parameters(world.data, first.learner.model))
+
+
+def rooms(by_n: dict[int, list[Experiment]], wanted: Selection) -> dict[int, int | None]:
+    """The labeled rows that each n is padded to, or None where it cannot be.
+
+    The experiments differ in no part that draws rows or fits the teacher.
+    """
+    found: dict[int, int | None] = {}
+    larger = None
+    for n, cells in sorted(by_n.items(), reverse=True):
+        if not _may_pad(cells, wanted):
+            found[n] = None
+            continue
+        offers = [
+            (larger, _FOR_ALL_PROGRAMS),
+            (_preferred(max(n, _USUAL_ROOM)), _UNNOTICED),
+            (_preferred(n), _FOR_A_LATER_SWEEP),
+        ]
+        taken = (room for room, most in offers if room and _waste(cells, wanted, room) <= most)
+        found[n] = larger = next(taken, n)
+    return found
+
+
+def widths(cells: Sequence[Experiment], layout: Layout) -> list[int]:
+    """The unlabeled rows that each cell is padded to. It is always worth doubling its rows."""
+    n, efforts = layout.sizes.labeled, collections.Counter[int]()
+    pools = [cell.sizes_with_room(n).unlabeled for cell in cells]
+    for pool, cell in zip(pools, cells, strict=True):
+        efforts[pool] += _effort(cell)
+    found, width, wasted = {}, max(efforts), 0
+    for pool in sorted(efforts, reverse=True):
+        wasted += efforts[pool] * step_cost(width - pool, layout.parameters)
+        if n + width > 2 * (n + pool) and wasted > _FOR_ONE_PROGRAM:
+            width, wasted = pool, 0
+        found[pool] = width
+    return [found[pool] for pool in pools]
+
+
+def _may_pad(cells: Sequence[Experiment], wanted: Selection) -> bool:
+    """A user's own part may count S's rows, and not weigh them. A model is only shown rows."""
+    world, methods = cells[0].world, [cell.method for cell in cells]
+    known = not holds_foreign_code((world, methods, wanted.parts))
+    return known and world.allows_padding and all(method.allows_padding for method in methods)
+
+
+def _waste(cells: Sequence[Experiment], wanted: Selection, room: int) -> float:
+    """What padding costs. It is infinite where a table's blocks would hold fewer trials."""
+    if room == cells[0].n:
+        return 0
+    real, padded = Layout.of(cells, wanted), Layout.of(cells, wanted, room)
+    try:
+        if padded.world.block_size(padded.sizes) != real.world.block_size(real.sizes):
+            return np.inf
+        for cell in cells:
+            cell.method.check_sizes(room, cell.sizes_with_room(room).unlabeled)
+    except InputError:
+        return np.inf
+
+    def cost(layout: Layout) -> int:
+        rows = (sum(cell.sizes_with_room(layout.sizes.labeled)) for cell in cells)
+        return step_cost(sum(map(np.multiply, rows, map(_effort, cells))), layout.parameters)
+
+    return cost(padded) - cost(real)
+
+
+def _preferred(n: int) -> int:
+    series = (step * 10**power for power in itertools.count() for step in _PREFERRED)
+    return next(room for room in series if room >= n)
+
+
+def _effort(cell: Experiment) -> int:
+    """Its work on a row, against that of one convex fit."""
+    learner = cell.learner
+    is_short = learner.is_smooth_and_convex and not learner.solver.start_matters
+    steps = 1 if is_short and not learner.runs_chains else _LONG_TRAINING
+    return steps * max(1, learner.method.round_count)
+
+
+def _largest(sizes: Iterator[Sizes]) -> Sizes:
+    return Sizes(*map(max, zip(*sizes, strict=True)))
