@@ -21,7 +21,7 @@ _MOST_COVARIANCES = 2 * MAX_CORRELATED_FEATURES**2  # entries, over all classes
 # which outweighs the rounding of its entries to float32.
 _JITTER = 1e-6
 _FEW_FEATURES = 4  # up to here a product that is written out fuses with the draw
-_WIDE = 256  # from here on, drawing rows in their own span can pay
+_WIDE = 256  # with fewer features, whole rows cost too little to draw them in their own span
 _DISCRETE_CLASSES = (
     "class_prior has no gradient, as each row's class is a discrete draw that no softness "
     "relaxes. Sweep it instead"
@@ -42,6 +42,7 @@ class GaussianMixture(Data):
         covariance: in place of `correlation`, any positive semidefinite matrix, or one for each
             class in sorted order. Σ is σ² times it.
         intercept: add a last feature that is always 1, under the ridge like the others.
+        whole_rows: draw all d features, even where wide rows could be drawn in their own span.
     """
 
     mean: Setting = setting(None, ndim=2, option=False)
@@ -53,6 +54,7 @@ class GaussianMixture(Data):
     correlation: Setting = setting(None, low=-1, high=1, strict=True)
     covariance: Setting = setting(None, ndim=3, option=False)
     intercept: bool = flag(False)
+    whole_rows: bool = flag(False)
 
     _sealed = ("sample",)
     _always_finite = True
@@ -114,7 +116,10 @@ class GaussianMixture(Data):
 
     @property
     def rotation_invariant(self) -> bool:  # type: ignore[override]
-        """Narrow rows do not declare it, as whole ones cost little and pair exactly."""
+        return self._is_wide_and_spherical and not self.whole_rows
+
+    @property
+    def _is_wide_and_spherical(self) -> bool:
         return self.covariance is None and self.correlation is None and self.noisy_features >= _WIDE
 
     @property
@@ -131,10 +136,10 @@ class GaussianMixture(Data):
 
     def sample(self, key: PRNGKeyArray, rows: int) -> Sample:
         d = self.noisy_features
-        if not self.rotation_invariant:
+        if not self._is_wide_and_spherical:
             return self.rows_from(*uniform_and_normal_rows(key, d, rows))
         # A row's class and its noise along the mean are those that it has in its own span, which
-        # pairs the cells that can use that with those that cannot.
+        # partly pairs the cells that can use that with those that cannot.
         uniform, along = uniform_and_normal_rows(key, 1, rows)
         normal = normal_rows(jax.random.fold_in(key, 1), d, rows)
         axis = jnp.broadcast_to(jax.lax.stop_gradient(self.directions[0]), d)

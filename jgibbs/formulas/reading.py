@@ -29,6 +29,7 @@ _MIXTURE = [
     "mean",
     "mu",
     "norm",
+    "whole_rows",
     "d",
     "sigma",
     "class_prior",

@@ -56,6 +56,7 @@ class LabeledOnly(Method):
     ridge: Setting = setting(None, low=0)
 
     uses_unlabeled = uses_eta = False
+    rotation_invariant = True
 
     @property
     def convex(self) -> bool:

@@ -28,6 +28,7 @@ from jgibbs.runner.result import SUFFIXES, over_grid
 from jgibbs.runner.settings import describe
 from jgibbs.runner.worth import labels_worth
 from jgibbs.simulation import Experiment
+from jgibbs.simulation.span import with_rows_settled
 from jgibbs.simulation.statistics import Selection, Statistics, select_statistics
 from jgibbs.simulation.statistics.selection import WORTH, as_list
 from jgibbs.store import engine, open_store
@@ -197,7 +198,8 @@ class Sweep:
     """
 
     def __init__(self, request: Request, runner: Runner) -> None:
-        self._request, self._runner, self._cells = request, runner, request.grid.experiments
+        self._request, self._runner = request, runner
+        self._cells = [with_rows_settled(cell, request.wanted) for cell in request.grid.experiments]
         has_lam_zero = any(0 in request.grid.axes.get(name, {}) for name in ("lam", "m"))
         self._has_twins = bool(request.baseline) or request.has_worth
         twins = [same_ridge_twin(cell, has_lam_zero) for cell in self._cells if self._has_twins]
@@ -228,10 +230,11 @@ class Sweep:
     def ids(self) -> list[str]:
         """Of each cell, and of each cell with each statistic that was given as an object."""
         own = [[item] for item in self._request.statistics if not isinstance(item, str)]
+        cells = self._request.grid.experiments
         return [
             name
             for statistics in ([], *own)
-            for name in cell_ids(self._simulation.plan, self._cells, select_statistics(statistics))
+            for name in cell_ids(self._simulation.plan, cells, select_statistics(statistics))
         ]
 
     def run(self, least_blocks: int = 0) -> xr.Dataset:

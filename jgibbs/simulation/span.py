@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jgibbs.core import Model, Part, Setting, Sizes
+from jgibbs.core import Data, Model, Part, Setting, Sizes
 from jgibbs.data.span import Span, random_frame
 from jgibbs.simulation.experiment import Experiment
 from jgibbs.simulation.statistics import Selection
@@ -20,7 +20,7 @@ from jgibbs.simulation.world import Stream, World
 
 def uses_span(experiment: Experiment, wanted: Selection) -> bool:
     """Whether rows in their own span give these statistics, and can be narrower than whole ones."""
-    if not (experiment.data.rotation_invariant and experiment.data.directions):
+    if not _has_span(experiment.data):
         return False
     world, learner = experiment.world, experiment.learner
     if learner.alpha is not None:  # a posterior spreads over all d dimensions
@@ -39,6 +39,13 @@ def uses_span(experiment: Experiment, wanted: Selection) -> bool:
     if not (learner.solver.start_matters or (has_one_fit and not experiment.unpenalised)):
         return False
     return experiment.n + len(_directions(world)) < _dimensions(world)
+
+
+def with_rows_settled(experiment: Experiment, wanted: Selection) -> Experiment:
+    """The experiment, with whole rows for any baseline that is made from it if it needs them."""
+    if not _has_span(experiment.data) or uses_span(experiment, wanted):
+        return experiment
+    return experiment.replace(data=experiment.data.replace(whole_rows=True))
 
 
 def in_own_span(world: World, sizes: Sizes, room: Sizes | None = None) -> World:
@@ -61,6 +68,10 @@ def span_axes(rng: np.random.Generator, world: World, sizes: Sizes) -> Float[np.
     directions = _directions(world)
     coordinates = Span.of(world.data, directions, sizes)[1]
     return random_frame(rng, directions, _dimensions(world), coordinates)
+
+
+def _has_span(data: Data) -> bool:
+    return data.rotation_invariant and len(data.directions) > 0
 
 
 def _has_one_minimiser(model: Model) -> bool:

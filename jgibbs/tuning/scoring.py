@@ -20,6 +20,7 @@ from jgibbs.runner.plan import rows_and_teacher
 from jgibbs.runner.result import SUFFIXES
 from jgibbs.simulation import Estimate, Experiment
 from jgibbs.simulation.outcome import Cell
+from jgibbs.simulation.span import with_rows_settled
 from jgibbs.store import Store
 from jgibbs.tuning.goal import Goal
 from jgibbs.uncertainty import standard_error
@@ -231,6 +232,7 @@ class Scorer:
     ) -> xr.Dataset:
         runner = Runner(self.trials, self.seed, self.dtype, self.store)
         beside = [*cells, *self._padded(cells)]
+        learner = with_rows_settled(learner, self.goal.reported)
         best = best_supervised(runner, [learner], self.goal.reported, same_ridge, beside)
         return best.assign(failure=same_ridge["failure"])
 

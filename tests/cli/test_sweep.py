@@ -111,7 +111,7 @@ def test_a_real_table(run, data_folder):
     [
         ("--centres 100000000", "centres must be"),
         ("--model mlp --hidden 100000000", "hidden must be"),
-        ("--d 10000000", "Lower lam, n or d"),
+        ("--d 10000000 --whole-rows", "Lower lam, n or d"),
         ("--hidden 16", "--hidden needs --model mlp"),
         ("--standardize", "--standardize needs a table"),
         ("--unlabeled-file other.csv", "--unlabeled-file needs a table"),

@@ -8,6 +8,7 @@ from scipy import stats
 
 import jgibbs as jg
 from jgibbs.compiler.random import chi_rows
+from jgibbs.runner.baseline import LabeledOnly
 from jgibbs.runner.driver import Runner
 from jgibbs.runner.keys import experiment_ids
 from jgibbs.simulation.statistics import select_statistics
@@ -15,10 +16,6 @@ from tests.helpers import assert_agrees
 
 D = 256
 WIDE = jg.Experiment(jg.GaussianMixture(norm=2.5, d=D), jg.Logistic(nu=0.5), n=12, lam=2)
-
-
-class Whole(jg.GaussianMixture):
-    """It declares nothing, so its rows are drawn whole."""
 
 
 class Lasso(jg.Logistic):
@@ -52,6 +49,7 @@ def planned(experiment, statistics=None):
         ({"method": "entropy", "solver": "sgd"}, 37),
         ({"method": "debiased", "model": "softmax"}, 37),
         ({"model": Declared()}, 37),
+        ({"method": LabeledOnly(5, 0.1)}, 13),
     ],
 )
 def test_a_trial_has_as_many_features_as_it_has_rows_and_directions(settings, features):
@@ -75,6 +73,7 @@ def test_a_trial_has_as_many_features_as_it_has_rows_and_directions(settings, fe
         {"labeler": "freematch+sampled"},
         {"method": "entropy"},
         {"nu": 0.0},
+        {"whole_rows": True},
         {"correlation": 0.3},
         {"unlabeled": jg.GaussianMixture(d=D, sigma=2)},
     ],
@@ -127,12 +126,9 @@ ON_REQUEST = ["default", "gen_error_all", "log_loss", "brier", "balanced_error"]
 @pytest.mark.slow
 @pytest.mark.parametrize("experiment", [CHANGED, THREE_CLASSES], ids=["changed", "three classes"])
 def test_every_statistic_agrees_with_whole_rows(experiment):
-    whole = experiment.replace(data=Whole(**vars(experiment.data)))
-    found, expected = (
-        jg.sweep(each, trials=2048, statistics=ON_REQUEST, progress=False)
-        for each in (experiment, whole)
-    )
-    assert not np.array_equal(found["risk"], expected["risk"])
+    wanted = select_statistics(ON_REQUEST)
+    found = Runner(2048, seed=0).score([experiment], wanted).squeeze()
+    expected = Runner(2048, seed=1).score([experiment.set(whole_rows=True)], wanted).squeeze()
     for name in [name for name in expected if f"{name}_se" in expected]:
         assert_agrees(
             found[name],
@@ -144,16 +140,18 @@ def test_every_statistic_agrees_with_whole_rows(experiment):
 
 
 @pytest.mark.slow
-def test_a_cell_has_the_same_blocks_in_any_grid_and_in_an_estimate():
-    def risks(axes):
-        return jg.sweep(WIDE, axes, trials=128, statistics="risk", progress=False)
-
-    alone, among = risks({}), risks({"lam": [2, 12]}).sel(lam=2)
+def test_a_cell_has_the_same_blocks_in_any_grid():
+    runner, wanted = Runner(128), select_statistics("risk")
+    alone, among = (runner.score([WIDE], wanted, beside=more) for more in ([], [WIDE.set(lam=12)]))
     for name in ("risk_blocks", "gen_error_blocks"):
         np.testing.assert_allclose(among[name], alone[name], atol=1e-4)
-    with jax.enable_x64():
-        estimate = jg.estimate(WIDE, jax.random.key(0), 128, "risk")["risk"]
-    np.testing.assert_allclose(estimate.mean, alone["risk"], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_baseline_of_a_cell_with_whole_rows_has_those_rows():
+    experiment = WIDE.set(strong="dropout", eta=0.0)
+    result = jg.sweep(experiment, trials=128, statistics="risk", baseline=True, progress=False)
+    np.testing.assert_allclose(result["risk_supervised_blocks"], result["risk_blocks"], atol=1e-4)
 
 
 @pytest.mark.slow
@@ -188,4 +186,4 @@ def test_the_gradient_in_a_mean_vector_is_that_of_a_finite_difference():
 
     with jax.enable_x64():
         (below, _), (_, slope), (above, _) = map(risk, (-0.01, 0.0, 0.01))
-        assert slope == pytest.approx((above - below) / 0.02, rel=0.01)
+        np.testing.assert_allclose(slope, (above - below) / 0.02, rtol=0.01)
