@@ -39,15 +39,29 @@ def tune(
     formula: Annotated[
         str, _option("Where a formula holds, use it for the start, only, or never.", "USE")
     ] = "start",
-    steps: Annotated[int, _option("Steps from each start.")] = 120,
-    batch: Annotated[int | None, _option("Fresh data sets in each step. 32 to 1,024.")] = None,
-    trials: options.Trials = 1024,
+    steps: Annotated[
+        int | None, _option("Steps of descent from each start. By default, as many as gain.")
+    ] = None,
+    batch: Annotated[
+        int | None, _option("Fresh data sets in each step. By default, as the noise needs.")
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(help="Data sets for each score. 1,024, or fewer for costly fits.")
+    ] = None,
+    intervals: Annotated[
+        bool,
+        typer.Option(
+            "--intervals",
+            help="Find the intervals of several numbers even if that is costly.",
+            rich_help_panel="Tuning",
+        ),
+    ] = False,
     seed: options.Seed = 0,
     dtype: options.Dtype = "float64",
     out: options.Out = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Find the best threshold, or other continuous settings, by gradient.
+    """Find the best threshold, or other continuous settings, by sweeps or by gradient.
 
     The tuned hard rule is scored on --trials fresh data sets, and given a 95% interval. A list for another setting, such as --lam 2,4,8, gives a curve. The same command with the same --out resumes.
     """  # noqa: E501
@@ -69,6 +83,7 @@ def tune(
             starts=starts,
             bounds=limits,  # type: ignore[arg-type]
             min_keep_rate=min_keep_rate,
+            intervals=intervals,
             formula=formula,
             steps=steps,
             batch=batch,
@@ -142,8 +157,11 @@ def _print_failures(tuned: "Tuned") -> None:
 
 
 def _entry(value: float, low: float, high: float, where: str) -> str:
-    notes = [f"{low:.3g} to {high:.3g}"] * (low < high) + [where] * (where != "inside")
-    return f"{value:.3g}" + f" ({', '.join(notes)})" * bool(notes)
+    from jgibbs.tuning.result import in_digits
+
+    notes = [f"{in_digits(low)} to {in_digits(high)}"] * (low < high)
+    notes += [where] * (where != "inside")
+    return in_digits(value) + f" ({', '.join(notes)})" * bool(notes)
 
 
 def _source(tuned: "Tuned") -> str:

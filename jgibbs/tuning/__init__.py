@@ -1,11 +1,11 @@
-"""Finding the best settings by gradient, and the best of a few labelers by simulation."""
+"""Finding the best settings, and the best of a few labelers, by simulation."""
 
 from jgibbs.tuning.driver import tune
 from jgibbs.tuning.interval import Interval
 from jgibbs.tuning.labelers import Choice, choose_labeler
+from jgibbs.tuning.options import SearchOptions
 from jgibbs.tuning.result import Tuned, TunedCurve
 from jgibbs.tuning.scoring import Scores
-from jgibbs.tuning.search import SearchOptions
 
 __all__ = [
     "Choice",

@@ -1,6 +1,5 @@
 """Stochastic gradient descent on the relaxed simulation, with fresh data sets at every step."""
 
-import dataclasses
 import functools
 import math
 from typing import NamedTuple
@@ -25,16 +24,15 @@ from jgibbs.simulation.statistics.pooling import count_statuses, is_trusted
 from jgibbs.store import Store, digest
 from jgibbs.tuning.domain import is_cutoff
 from jgibbs.tuning.goal import Goal
+from jgibbs.tuning.schedule import Epoch, Schedule, Steps
 from jgibbs.tuning.scoring import padded
 from jgibbs.tuning.space import Point, Space
 
-_AVERAGED = 0.4  # the share of the steps, at the end, whose mean is the answer
 _BARRIER = 0.05  # the keep rate's distance from its floor within which the floor pushes back
 _ROUNDING = 1e-12  # a gradient below this share of the objective is no effect
 _LARGEST_STEP = 30.0  # in coordinates, where 1 is already a large change
 _ACTIVE_SHARE = 1 / 3  # of the averaged steps on a bound, from which that bound is active
 _FAR = 4.0  # in coordinates from the start, beyond which a falling objective is unbounded
-_STILL_FALLING = 6.0  # standard errors of the mean gradient
 
 
 class Relaxed(eqx.Module):
@@ -92,7 +90,7 @@ class Run(NamedTuple):
         active_bound: the bound on which a coordinate often lay in that part, or NaN. A mean of
             noisy steps never quite lands there.
         keep_slope: the keep rate's gradient there, if it has a floor.
-        falling: the coordinates along which the objective was still clearly falling.
+        falling: the coordinates along which more steps would clearly have gained.
         inert: the settings that had no effect at any step.
     """
 
@@ -110,78 +108,91 @@ class Run(NamedTuple):
         return Run(np.array([start, end]), end, zero + np.nan, zero, zero > 0, set())
 
 
-@functools.cache  # a new optimizer would compile its update anew
-def default_optimizer(steps: int, learning_rate: float) -> optax.GradientTransformation:
-    # A short memory and no ε, so that the steps stay large where the objective flattens out.
-    schedule = optax.cosine_decay_schedule(learning_rate, steps, 0.05)
-    return optax.adam(schedule, b1=0.7, b2=0.95, eps=1e-18)
-
-
-@dataclasses.dataclass(frozen=True)
 class RelaxedDescent:
-    """How to descend. One compiled program serves every step and start.
+    """One descent from one start. One compiled program serves every step and start.
 
     It is deterministic, so it resumes by starting again and reading each step's gradient from the
     store. No optimizer's state has to be kept.
     """
 
-    relaxed: Relaxed
-    optimizer: optax.GradientTransformation
-    steps: int
-    softness: tuple[float, float]
-    seed: int
-    store: Store
-    progress: Progress
+    def __init__(
+        self, relaxed: Relaxed, schedule: Schedule, seed: int, store: Store, progress: Progress
+    ) -> None:
+        arrays, static = eqx.partition(relaxed, eqx.is_array)
+        self.relaxed: Relaxed = eqx.combine(jax.device_put(arrays), static)
+        self._schedule, self._seed, self._store, self._progress = schedule, seed, store, progress
+        self._space, self._limits = relaxed.space, relaxed.space.limits
+        self._trials = relaxed.blocks * relaxed.experiment.block_size
+        self._inert, self._counts = set(self._space.names), np.zeros(len(Status), int)
+        self._path: list[Point] = []
+        self._keep_slopes: list[Point] = []
+        self._batches = 0
 
     def run(self, start: Point) -> Run:
-        space, (low, high) = self.relaxed.space, self.relaxed.space.limits
-        relaxed = eqx.filter(self.relaxed, eqx.is_array, inverse=True)
-        relaxed = eqx.combine(jax.device_put(eqx.filter(self.relaxed, eqx.is_array)), relaxed)
-        averaged = max(1, round(_AVERAGED * self.steps))
-        widths = np.geomspace(*self.softness[::-1], self.steps - averaged + 1)[::-1]
+        self._path.append(start)
+        self._state = self._schedule.optimizer.init(jnp.asarray(start))
+        self._subject = _digest(self.relaxed, start, self._where(1.0))
+        finished: list[Steps] = []
+        while not self._is_flat and (epoch := self._schedule.after(finished)):
+            finished.append(self._take(epoch))
+        self._check_trials(finished=True)
 
-        state = self.optimizer.init(jnp.asarray(start))
-        path, gradients, slopes = [start], [], []
-        inert, counts = set(space.names), np.zeros(len(Status), int)
-        subject = _digest(relaxed, start, (np.uint32(0), np.uint32(0), np.asarray(widths[0])))
-        trials = relaxed.blocks * relaxed.experiment.block_size
-        for step in range(self.steps):
-            width = np.asarray(widths[min(step, len(widths) - 1)])
-            point, where = path[-1], (np.uint32(self.seed), np.uint32(step), width)
-            simulate = functools.partial(_plain_slopes, relaxed, point, where)
-            question = [subject, self.seed, step, float(width), point.tolist()]
-            is_timed = step > 0 and self.store.answer(question) is None  # the first may compile
-            values, slope, new_counts = map(np.array, self.store.recall(question, simulate))
-            counts += new_counts
-            self._check_trials(counts, point, step, finished=step == self.steps - 1)
-            if not (np.isfinite(values).all() and np.isfinite(slope).all()):
-                raise self._diverged(point, step, "the objective or its gradient is not finite")
-            has_effect = np.abs(slope[0]) > _ROUNDING * np.abs(values[0])
-            inert -= {name for name, part in space.slices.items() if has_effect[part].any()}
+        last, (low, high) = finished[-1], self._limits
+        end = last.points.mean(axis=0)
+        self._check_unbounded(start, end, last.falling)
+        often = [np.mean(last.points == bound, axis=0) > _ACTIVE_SHARE for bound in (low, high)]
+        active = np.select(often, [low, high], np.nan)
+        keep_slope = np.mean(self._keep_slopes[-len(last.points) :], axis=0)
+        falling = last.falling & (not last.is_settled)
+        return Run(np.array(self._path), end, active, keep_slope, falling, self._inert)
 
-            gradient = self._projected(values, slope)
-            update, state = _update(
-                self.optimizer, state, relaxed, point, where, values[0], gradient
-            )
-            if not np.all(np.abs(update := np.asarray(update)) < _LARGEST_STEP):
-                raise self._diverged(
-                    point, step, "the optimizer took a huge step. Lower its learning rate"
-                )
-            path.append(np.clip(point + update, low, high))
-            gradients.append(gradient)
-            slopes.append(slope[-1])
-            self.progress.advance(trials, is_timed)
-            if step == 1 and inert == set(space.names) and self.relaxed.goal.floor is None:
-                break  # a flat objective, which more steps would not change
+    @property
+    def _is_flat(self) -> bool:
+        """Whether no setting has any effect, which more steps would not change."""
+        has_floor = self.relaxed.goal.floor is not None
+        return len(self._path) > 2 and self._inert == set(self._space.names) and not has_floor
 
-        end = np.mean(path[-averaged:], axis=0)
-        falling = _still_falling(np.array(gradients[-averaged:]), path[-averaged:], low, high)
-        self._check_unbounded(start, end, falling)
-        often = [
-            np.mean(np.equal(path[-averaged:], b), axis=0) > _ACTIVE_SHARE for b in (low, high)
-        ]
-        active, keep_slope = np.select(often, [low, high], np.nan), np.mean(slopes[-averaged:], 0)
-        return Run(np.array(path), end, active, keep_slope, falling, inert)
+    def _take(self, epoch: Epoch) -> Steps:
+        steps = [self._step(epoch, width) for width in epoch.widths if not self._is_flat]
+        points, values, gradients = map(np.array, zip(*steps[-epoch.averaged :], strict=True))
+        blocked = np.any(points == np.where(gradients.mean(axis=0) > 0, *self._limits), axis=0)
+        return Steps(epoch, points, values, gradients * ~blocked, epoch.batches * self._trials)
+
+    def _step(self, epoch: Epoch, width: float) -> tuple[Point, float, Point]:
+        """Where it ends, and the objective and its gradient where it began."""
+        point, where = self._path[-1], self._where(width)
+        batches = [self._batch(width) for _ in range(epoch.batches)]
+        values, slopes = (np.mean(part, axis=0) for part in zip(*batches, strict=True))
+        if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
+            raise self._diverged(point, "the objective or its gradient is not finite")
+        has_effect = np.abs(slopes[0]) > _ROUNDING * np.abs(values[0])
+        self._inert -= {name for name, part in self._space.slices.items() if has_effect[part].any()}
+
+        gradient = self._projected(values, slopes)
+        update, self._state = _update(
+            self._schedule.optimizer, self._state, self.relaxed, point, where, values[0], gradient
+        )
+        if not np.all(np.abs(update := np.asarray(update)) < _LARGEST_STEP):
+            raise self._diverged(point, "the optimizer took a huge step. Lower its learning rate")
+        self._path.append(np.clip(point + update / 2**epoch.level, *self._limits))
+        self._keep_slopes.append(slopes[-1])
+        return self._path[-1], values[0], gradient
+
+    def _batch(self, width: float) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs of `Relaxed` and their gradients, on data sets that are new."""
+        point, store = self._path[-1], self._store
+        simulate = functools.partial(_plain_slopes, self.relaxed, point, self._where(width))
+        question = [self._subject, self._seed, self._batches, float(width), point.tolist()]
+        is_timed = self._batches > 0 and store.answer(question) is None  # the first may compile
+        values, slopes, counts = map(np.array, store.recall(question, simulate))
+        self._batches += 1
+        self._counts += counts
+        self._check_trials(finished=False)
+        self._progress.advance(self._trials, is_timed)
+        return values, slopes
+
+    def _where(self, width: float) -> tuple:
+        return np.uint32(self._seed), np.uint32(self._batches), np.asarray(width)
 
     def _projected(self, values: np.ndarray, slope: np.ndarray) -> Point:
         """The gradient, projected so that a step raises a keep rate that is below its floor.
@@ -195,15 +206,16 @@ class RelaxedDescent:
         needed = np.linalg.norm(gradient) * min(1, (floor - values[1]) / _BARRIER)
         return gradient - max(0, needed + gradient @ uphill) * uphill
 
-    def _check_trials(self, counts: np.ndarray, point: Point, step: int, finished: bool) -> None:
+    def _check_trials(self, finished: bool) -> None:
         """A few chains fail a diagnostic by chance, so those are judged over the whole run."""
+        counts = self._counts
         failed = [status for status in Status if status and counts[status]]
         if failed and (failed[0] not in DOUBTFUL or (finished and not is_trusted(counts))):
             reason = self.relaxed.experiment.explain(failed[0])
-            raise self._diverged(point, step, f"in {counts[failed[0]]} trials, {reason}")
+            raise self._diverged(self._path[-1], f"in {counts[failed[0]]} trials, {reason}")
 
     def _check_unbounded(self, start: Point, end: Point, falling: np.ndarray) -> None:
-        space, (low, high) = self.relaxed.space, self.relaxed.space.limits
+        space, (low, high) = self._space, self._limits
         open_ended = np.isinf(np.where(end > start, high, low))
         for index in np.flatnonzero(falling & open_ended & (np.abs(end - start) > _FAR)):
             if (name := space.name_at(int(index))) != "gate":  # its weights grow to sharpen it
@@ -212,12 +224,12 @@ class RelaxedDescent:
                     f"the objective keeps falling as {name} {way}. "
                     "Give it bounds, a start further that way, or more steps"
                 )
-                raise self._diverged(end, self.steps - 1, cause)
+                raise self._diverged(end, cause)
 
-    def _diverged(self, point: Point, step: int, cause: str) -> UntrustedError:
-        settings = self.relaxed.space.settings(point).items()
+    def _diverged(self, point: Point, cause: str) -> UntrustedError:
+        settings = self._space.settings(point).items()
         at = "".join(f", {name} = {v:.3g}" for name, v in settings if isinstance(v, float))
-        return UntrustedError(f"tuning diverged (step {step + 1}{at}): {cause}")
+        return UntrustedError(f"tuning diverged (step {len(self._path)}{at}): {cause}")
 
 
 def refuse_inert(runs: list[Run], goal: Goal) -> None:
@@ -265,12 +277,4 @@ def _update(
         value=value,
         grad=gradient,
         value_fn=lambda p: relaxed(p, *where)[0][0],
-    )
-
-
-def _still_falling(gradients: np.ndarray, path: list[Point], low: Point, high: Point) -> np.ndarray:
-    mean = gradients.mean(axis=0)
-    blocked = np.any(np.array(path) == np.where(mean > 0, low, high), axis=0)
-    return ~blocked & (
-        np.abs(mean) * len(gradients) ** 0.5 > _STILL_FALLING * gradients.std(axis=0)
     )

@@ -61,6 +61,16 @@ class Domain(NamedTuple):
             leaf.shape for leaf in jax.tree.leaves(self.starts[0]) if eqx.is_inexact_array(leaf)
         ]
 
+    @property
+    def size(self) -> int:
+        """How many numbers are tuned."""
+        return sum(map(math.prod, self.shapes))
+
+    @property
+    def is_threshold(self) -> bool:
+        """Whether nothing but the threshold is tuned, as one number or several."""
+        return all(map(is_cutoff, self.bounds))
+
     def space(self, scale: float) -> Space:
         """Its coordinates, given the size of the median row's log-odds."""
         experiment, transforms = self.experiment, []

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import math
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -28,7 +27,6 @@ from jgibbs.runner.driver import Runner
 from jgibbs.runner.folder import refuse, what_is_lost
 from jgibbs.runner.grid import Axes, Grid, build_grid
 from jgibbs.runner.keys import experiment_ids
-from jgibbs.runner.plan import Plan
 from jgibbs.runner.settings import describe
 from jgibbs.runner.sweep import describe_grid
 from jgibbs.simulation import Experiment
@@ -36,14 +34,14 @@ from jgibbs.store import digest, open_store
 from jgibbs.tables import write_csv
 from jgibbs.tuning.domain import Domain, is_rule
 from jgibbs.tuning.goal import Goal, Objective
+from jgibbs.tuning.interval import USUAL_PROBES
+from jgibbs.tuning.options import USUAL_TRIALS, Budget, SearchOptions
 from jgibbs.tuning.result import Tuned, TunedCurve
 from jgibbs.tuning.scoring import padded
-from jgibbs.tuning.search import CellPlan, Search, SearchOptions
+from jgibbs.tuning.search import CellPlan, Search
 from jgibbs.tuning.space import Bounds
 
 RESULT, FIGURE = "tuned.json", "tuned.png"
-
-_NUMBERS_IN_A_STEP = 2**17
 
 
 def tune(
@@ -56,12 +54,13 @@ def tune(
     starts: Any = None,
     bounds: Bounds | Mapping[str, Bounds] | None = None,
     min_keep_rate: float | None = None,
+    intervals: bool = False,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     progress: bool = True,
     **search: Any,
 ) -> Any:
-    """Find the settings with the lowest objective, by gradients through the simulation.
+    """Find the settings with the lowest objective, by sweeps or gradients through the simulation.
 
     Args:
         experiment: what to tune.
@@ -69,13 +68,15 @@ def tune(
         objective: a statistic, its name, or a JAX function of a mapping from those to means.
         axes: other settings and their values, as in `sweep`, to tune in every cell of that grid.
         per: `class`, `round` or both, for a threshold for each.
-        starts: where to start, or a list of such places. Each is a value of the first setting,
-            or a mapping from names to values. By default a formula's best values or else the
-            experiment's own, and for a threshold also one that keeps few rows. A setting with no
-            value starts from its default, or else from the middle of its range.
+        starts: where a descent starts, or a list of such places. Each is a value of the first
+            setting, or a mapping from names to values. By default a formula's best values or else
+            the experiment's own, and for a threshold also one that keeps few rows. Thresholds for
+            each class or round start from the best single one. A setting with no value starts from
+            its default, or else from the middle of its range.
         bounds: `(low, high)` for the first setting, or a mapping from names to such pairs. A
             threshold goes no higher than 32 times the median row's log-odds.
         min_keep_rate: the least share of the unlabeled rows to keep.
+        intervals: find the intervals of several numbers even if that is costly.
         out: a folder for `tuned.json`, checkpoints and, with `axes`, `result.csv`. The same call
             resumes there, and one with more values or trials computes only what is new.
         overwrite: replace the result in `out`, whatever it holds.
@@ -98,7 +99,8 @@ def tune(
     starts = list(starts) if isinstance(starts, Iterator) else starts
     domains = [Domain.of(cell, param, bounds, starts, per) for cell in grid.experiments]
     _refuse_tuned_axes(domains[0], grid)
-    plans = _size_cells(domains, goal, options)
+    runner = Runner(options.trials or USUAL_TRIALS, options.seed, options.dtype)
+    plans = _pad_cells(domains, goal, runner, options)
 
     shown = progress and options.formula != "only"
     with open_store(out, overwrite) as store, Progress("trials", shown) as bar, one_run():
@@ -110,13 +112,22 @@ def tune(
             ids = _cell_ids(domains, goal, options)
             earlier = {} if overwrite else folder.check(ids)
         plan = _order_cells(earlier, dict(zip(ids, plans, strict=True)), domains, grid)
-        domain_of = dict(zip(ids, domains, strict=True))
-        run = store, bar, is_curve or out is not None, shown
-        searches = {name: Search(domain_of[name], goal, options, plan[name], *run) for name in plan}
+        domain_of, searches = dict(zip(ids, domains, strict=True)), {}
+        for name, cell in plan.items():
+            domain = domain_of[name]
+            budget = _budget(domain, cell, goal, runner, options)
+            is_cheap = USUAL_PROBES * domain.size <= budget.probes
+            is_stored = folder is not None and (is_cheap or folder.keeps_intervals)
+            needs_intervals = intervals or is_curve or is_stored or domain.size == 1
+            run = store, bar, needs_intervals, shown
+            searches[name] = Search(domain, goal, options, cell, budget, *run)
+        trials = {name: search.budget.trials for name, search in searches.items()}
+        if folder is not None:
+            folder.check_trials(trials)
         found = _run_cells(searches, bar)
         result = _collect([found[name] for name in ids], grid, is_curve)
         if folder is not None:
-            folder.save(result, plan)
+            folder.save(result, plan, trials)
     return result
 
 
@@ -131,33 +142,36 @@ def _refuse_tuned_axes(domain: Domain, grid: Grid) -> None:
                 )
 
 
-def _size_cells(domains: list[Domain], goal: Goal, options: SearchOptions) -> list[CellPlan]:
+def _pad_cells(
+    domains: list[Domain], goal: Goal, runner: Runner, options: SearchOptions
+) -> list[CellPlan]:
     """Each is padded to the widest cell with which a sweep would give it one program."""
     if options.formula == "only":
-        return [CellPlan(0, 0)] * len(domains)
-    runner, wanted = Runner(options.trials, options.seed, options.dtype), goal.reported
+        return [CellPlan(0)] * len(domains)
     cells = [domain.experiment for domain in domains]
-    together, plans = runner.plan(cells, wanted), []
+    together, plans = runner.plan(cells, goal.reported), []
     for index, cell in enumerate(cells):
         _, program = together.place(index)
-        pool = max(int(other.pool) for other in program.cells) if cell.m else 0
-        alone = runner.plan([padded(cell, pool) if pool else cell], wanted)
-        plans.append(CellPlan(_checked_batch(alone, options.batch), pool))
+        plans.append(CellPlan(max(int(other.pool) for other in program.cells) if cell.m else 0))
     return plans
 
 
-def _checked_batch(plan: Plan, batch: int | None) -> int:
-    """Small data sets give noisy gradients, and many of them cost little."""
-    (group,) = plan.groups
-    rows = sum(group.sizes)
-    usual = int(np.clip(_NUMBERS_IN_A_STEP // (rows * group.parameters), 64, 1024))
-    batch = int(batch or (32 if group.runs_chains else usual))
-    if (needed := plan.gradient_bytes(batch)) > (free := plan.hardware.memory):
+def _budget(
+    domain: Domain, cell: CellPlan, goal: Goal, runner: Runner, options: SearchOptions
+) -> Budget:
+    """It goes by the padded size, so that the cells of one program have one batch."""
+    if options.formula == "only":
+        return Budget()
+    experiment = padded(domain.experiment, cell.pool) if cell.pool else domain.experiment
+    plan = runner.plan([experiment], goal.reported)
+    budget, free = Budget.of(plan.groups[0], options), plan.hardware.memory
+    if options.descends(domain) and (needed := plan.gradient_bytes(budget.batch)) > free:
         raise InputError(
-            f"a batch of {batch:,} data sets of {rows:,} rows needs about {needed / 1e9:,.1f} GB "
-            f"for its gradient, and only {free / 1e9:,.1f} GB is free. Lower batch, or lam, n or d"
+            f"a batch of {budget.batch:,} data sets of {sum(experiment.sizes):,} rows needs about "
+            f"{needed / 1e9:,.1f} GB for its gradient, and only {free / 1e9:,.1f} GB is free. "
+            "Lower batch, or lam, n or d"
         )
-    return batch
+    return budget
 
 
 def _order_cells(
@@ -223,6 +237,8 @@ class _Folder:
         with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
             self._stored = dict(json.loads((path / RESULT).read_bytes()))
         self._has_curve = "cells" in self._stored and "objective" in self._stored
+        self._trials: dict[str, int] = {}
+        self.keeps_intervals = False  # which a result that replaces this one must have too
 
     def check(self, ids: list[str]) -> dict[str, CellPlan]:
         """How the stored cells were planned. It raises `InputError` if any would be lost."""
@@ -234,21 +250,26 @@ class _Folder:
         try:
             run = self._stored.get("run", {"settings": {}, "cells": {}})
             old, new = run["settings"], self._settings
-            cells = {name: CellPlan(**plan) for name, plan in run["cells"].items()}
-            lost = what_is_lost(old, list(cells), new, ids, self._asked)
-            if not lost and old["trials"] > new["trials"]:
-                lost = f"a result with more trials ({old['trials']}). Ask for at least as many"
+            if lost := what_is_lost(old, list(run["cells"]), new, ids, self._asked):
+                refuse(self._path, lost)
+            self._trials = {name: int(run["trials"][name]) for name in run["cells"]}
+            self.keeps_intervals = any(self._stored.get(f"{name}_where") for name in old["param"])
+            return {name: CellPlan(**plan) for name, plan in run["cells"].items()}
         except (AttributeError, LookupError, TypeError):
             refuse(self._path, f"a {RESULT} that is damaged")
-        if lost:
-            refuse(self._path, lost)
-        return cells
 
-    def save(self, result: Tuned | TunedCurve, plan: dict[str, CellPlan]) -> None:
+    def check_trials(self, trials: dict[str, int]) -> None:
+        """Raise `InputError` if a cell that `check` found would get fewer than it has."""
+        if more := [count for name, count in self._trials.items() if count > trials[name]]:
+            refuse(self._path, f"a result with more trials ({max(more)}). Ask for at least as many")
+
+    def save(
+        self, result: Tuned | TunedCurve, plan: dict[str, CellPlan], trials: dict[str, int]
+    ) -> None:
         contents = result.to_dict()
         contents |= {name: self._settings[name] for name in ("steps", "batch", "seed", "dtype")}
         cells = {name: cell._asdict() for name, cell in plan.items()}
-        contents["run"] = {"settings": self._settings, "cells": cells}
+        contents["run"] = {"settings": self._settings, "cells": cells, "trials": trials}
         with atomic(self._path / RESULT) as partial:
             partial.write_text(json.dumps(contents, indent=2, allow_nan=False) + "\n")
         if isinstance(result, TunedCurve):
@@ -262,7 +283,7 @@ def _cell_ids(domains: list[Domain], goal: Goal, options: SearchOptions) -> list
     """Of all that decides each cell's result, but for its grid and the number of trials."""
     search = describe([goal, {**vars(options), "trials": None}])
     cells = experiment_ids([domain.experiment for domain in domains], goal.reported, options.dtype)
-    sizes = [sum(map(math.prod, domain.shapes)) for domain in domains]
+    sizes = [domain.size for domain in domains]
     code = {size: _users_code(goal, options.optimizer, size) for size in set(sizes)}
     ids, uses = [], Counter[str]()
     for domain, cell, size in zip(domains, cells, sizes, strict=True):

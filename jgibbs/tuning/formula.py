@@ -78,7 +78,7 @@ class FormulaScorer(Scorer):
         )
         return min(start, np.clip(found.x, *box), key=rank)
 
-    def _tabulate(self, cells: Sequence[Experiment], rough: bool = False) -> xr.Dataset:
+    def _tabulate(self, cells: Sequence[Experiment], trials: int | None = None) -> xr.Dataset:
         names = list(self.goal.reported.by_name)
         found = [predict(cell, names, [self.formula]) for cell in cells]
         columns: dict[str, Any] = {

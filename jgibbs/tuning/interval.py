@@ -12,8 +12,10 @@ import numpy as np
 
 from jgibbs.errors import InputError
 from jgibbs.simulation import Experiment
+from jgibbs.tuning.domain import is_cutoff
 from jgibbs.tuning.scoring import CLEAR, ROUNDING, TUNED, Scorer, Scores
 from jgibbs.tuning.space import REACH, Bounds, Point, Space
+from jgibbs.tuning.sweeps import squashed, unsquashed
 
 INSIDE, LOW_END, HIGH_END, FLAT = "inside", "low end", "high end", "flat"
 
@@ -22,6 +24,7 @@ USUAL_PROBES = 8
 
 _FIRST_PROBE = 1 / 4
 _NEAREST_PROBE = 1 / 128
+_THRESHOLD_RANGE = 3.0  # the distance from keeping every row to keeping none
 
 
 class Interval(NamedTuple):
@@ -42,11 +45,27 @@ class Interval(NamedTuple):
 
 @dataclasses.dataclass
 class _Side:
-    """The search along one direction. `excess` holds each probe's test statistics by distance."""
+    """The search along one coordinate, from its tuned value towards one of its limits.
 
-    direction: Point
-    reach: float
+    Attributes:
+        lowest: the coordinate that keeps the most rows, if it is a threshold's. Distances are then
+            squashed, so that few probes cross the long stretch where no row is kept.
+        excess: each probe's test statistics, by distance.
+    """
+
+    start: float
+    limit: float
+    lowest: float | None
     excess: dict[float, np.ndarray]
+
+    @property
+    def reach(self) -> float:
+        distance = abs(self._place(self.limit) - self._place(self.start))
+        return distance if np.isfinite(distance) else REACH
+
+    def coordinate(self, distance: float) -> float:
+        place = self._place(self.start) + np.sign(self.limit - self.start) * distance
+        return place if self.lowest is None else self.lowest + unsquashed(place / _THRESHOLD_RANGE)
 
     @property
     def is_open(self) -> bool:
@@ -71,6 +90,11 @@ class _Side:
             shares = np.nan_to_num((CLEAR - near) / (far - near), nan=1.0)
         return inner + (outer - inner) * shares.min(where=far > CLEAR, initial=1)
 
+    def _place(self, coordinate: float) -> float:
+        if self.lowest is None:
+            return coordinate
+        return _THRESHOLD_RANGE * squashed(coordinate - self.lowest)
+
     def _bracket(self) -> tuple[float, float]:
         outer = min(filter(self._is_rejected, self.excess.keys() - {0}))
         return max(distance for distance in self.excess if distance < outer), outer
@@ -89,29 +113,30 @@ def find_intervals(
 ) -> dict[str, Interval]:
     """`scores` holds the scorer's for the point. A gate's weights get no interval."""
     slices = {name: part for name, part in space.slices.items() if name != "gate"}
-    reaches = np.abs(np.array(space.limits) - point)
-    reaches[np.isinf(reaches)] = REACH
-    at_point = _excess(scores, scores)[TUNED].clip(max=CLEAR)
+    limits, at_point = space.limits, _excess(scores, scores)[TUNED].clip(max=CLEAR)
     sides = {
-        (end, index): _Side(sign * np.eye(len(point))[index], reaches[end, index], {0: at_point})
-        for end, sign in enumerate((-1, 1))
-        for part in slices.values()
+        (end, index): _Side(
+            point[index], limit[index], limits[0][index] if is_cutoff(name) else None, {0: at_point}
+        )
+        for end, limit in enumerate(limits)
+        for name, part in slices.items()
         for index in range(part.start, part.stop)
     }
-    while probes := [(side, far) for side in sides.values() for far in sorted(side.probes())]:
+    while probes := [(at, far) for at, side in sides.items() for far in sorted(side.probes())]:
         rules = {}
-        for number, (side, far) in enumerate(probes):
-            side.excess[far] = at_point + np.nan  # a value that gives no number is left out
+        for number, (at, far) in enumerate(probes):
+            sides[at].excess[far] = at_point + np.nan  # a value that gives no number is left out
+            probe = point.copy()
+            probe[at[1]] = sides[at].coordinate(far)
             with contextlib.suppress(InputError):  # such as more outliers than a table has
-                rules[str(number)] = experiment.set(**space.settings(point + far * side.direction))
+                rules[str(number)] = experiment.set(**space.settings(probe))
         for rule, excess in _excess(scorer(rules), scores).items() if rules else ():
-            side, far = probes[int(rule)]
-            side.excess[far] = excess
+            at, far = probes[int(rule)]
+            sides[at].excess[far] = excess
 
     ends, is_open = np.array([point, point]), np.zeros((2, len(point)), bool)
-    for place, side in sides.items():
-        ends[place[0]] += side.end() * side.direction
-        is_open[place] = side.is_open
+    for at, side in sides.items():
+        ends[at], is_open[at] = side.coordinate(side.end()), side.is_open
     intervals = {}
     for name, part in slices.items():
         values = np.array([space.settings(end)[name] for end in ends])

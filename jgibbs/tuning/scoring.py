@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import logit
 
 from jgibbs.errors import UntrustedError
 from jgibbs.methods import Supervised
+from jgibbs.methods.teaching import Teaching
 from jgibbs.progress import Progress, Stage
 from jgibbs.results import statistics_of
 from jgibbs.results.view import subtract
@@ -22,8 +24,10 @@ from jgibbs.simulation import Estimate, Experiment
 from jgibbs.simulation.outcome import Cell
 from jgibbs.simulation.span import with_rows_settled
 from jgibbs.store import Store
+from jgibbs.tuning.domain import lowest_threshold
 from jgibbs.tuning.goal import Goal
-from jgibbs.uncertainty import standard_error
+from jgibbs.tuning.options import USUAL_TRIALS
+from jgibbs.uncertainty import MIN_TRIALS, standard_error
 
 CLEAR = 2.0
 """The standard errors by which one score must pass another to count as different."""
@@ -32,6 +36,9 @@ ROUNDING = 1e-9
 """The share of a score within which another is the same."""
 
 TUNED, SUPERVISED = "tuned", "supervised"
+
+_RIDGES, _RIDGES_AT_ONCE = 24, 6  # about as many as the search for the best one tries
+_NEGLIGIBLE = 0.05  # of a score's standard error over the usual trials
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -143,12 +150,12 @@ class Scores:
         if rule in self.failures:
             raise UntrustedError(f"the rule “{rule}” gave no number: {self.failures[rule]}")
 
-    def shortfall(self, rule: str) -> float:
-        """How far a rule's keep rate is from being clearly above the floor."""
+    def spare(self, rule: str) -> float:
+        """By how much a rule's keep rate is clearly above the floor. It is negative if not."""
         if self.goal.floor is None:
             return 0.0
         mean, se = self.of(rule, self.goal.floored)
-        return float(np.maximum(0, self.goal.floor - np.maximum(0, mean - CLEAR * se) - 1e-6))
+        return float(np.fmax(0, mean - CLEAR * se) + 1e-6 - self.goal.floor)
 
     def ranking(self) -> list[str]:
         """The rules that gave a number and meet the floor, from the lowest objective up."""
@@ -157,7 +164,7 @@ class Scores:
         if not scored:
             self.require(self.rules[0])
             raise UntrustedError("the objective is not finite for any rule")
-        allowed = [rule for rule in scored if self.shortfall(rule) == 0]
+        allowed = [rule for rule in scored if self.spare(rule) >= 0]
         if not allowed:
             most = max(self.of(rule, self.goal.floored).mean for rule in scored)
             raise UntrustedError(
@@ -184,9 +191,9 @@ class Scorer:
     store: Store = dataclasses.field(default_factory=Store)
     progress: Progress | None = None
 
-    def __call__(self, experiments: Mapping[str, Experiment], *, rough: bool = False) -> Scores:
-        """`rough` stops after the first two blocks, with the same programs."""
-        return self._scores(list(experiments), self._tabulate(list(experiments.values()), rough))
+    def __call__(self, experiments: Mapping[str, Experiment], trials: int | None = None) -> Scores:
+        """Another number of `trials` uses the same programs, and at least two blocks."""
+        return self._scores(list(experiments), self._tabulate(list(experiments.values()), trials))
 
     def with_supervised(self, experiments: Mapping[str, Experiment], like: str) -> Scores:
         """With the rule `supervised` too: that rule's learner on its labeled rows alone.
@@ -216,12 +223,14 @@ class Scorer:
         table["failure"] = "cell", [*table["failure"].values[:-1], baseline["failure"].item()]
         return self._scores([*experiments, SUPERVISED], table)
 
-    def _tabulate(self, cells: Sequence[Experiment], rough: bool = False) -> xr.Dataset:
-        size = 0 if rough else len(cells) * self.trials
-        with Stage(self.progress or Progress(), size) as stage:
+    def _tabulate(self, cells: Sequence[Experiment], trials: int | None = None) -> xr.Dataset:
+        cells = [_by_threshold(cell) for cell in cells]
+        blocks = trials and max(2, math.ceil(trials / cells[0].block_size))
+        with Stage(self.progress or Progress(), len(cells) * (trials or self.trials)) as stage:
             runner = Runner(self.trials, self.seed, self.dtype, self.store, progress=stage)
-            wanted, blocks = self.goal.reported, 2 if rough else None
-            return runner.score(cells, wanted, beside=self._padded(cells), blocks=blocks)
+            return runner.score(
+                cells, self.goal.reported, beside=self._padded(cells), blocks=blocks
+            )
 
     def _without_unlabeled(self, learner: Experiment) -> Experiment:
         """η = 0 needs no program of its own."""
@@ -230,10 +239,13 @@ class Scorer:
     def _at_best_ridge(
         self, learner: Experiment, same_ridge: xr.Dataset, cells: Sequence[Experiment]
     ) -> xr.Dataset:
-        runner = Runner(self.trials, self.seed, self.dtype, self.store)
         beside = [*cells, *self._padded(cells)]
         learner = with_rows_settled(learner, self.goal.reported)
-        best = best_supervised(runner, [learner], self.goal.reported, same_ridge, beside)
+        with Stage(self.progress or Progress(), ridge_trials(learner)) as stage:
+            stage.start(_RIDGES * MIN_TRIALS)
+            tally = _Tally(stage, _RIDGES_AT_ONCE)
+            runner = Runner(self.trials, self.seed, self.dtype, self.store, progress=tally)
+            best = best_supervised(runner, [learner], self.goal.reported, same_ridge, beside)
         return best.assign(failure=same_ridge["failure"])
 
     def _padded(self, cells: Sequence[Experiment]) -> list[Experiment]:
@@ -257,14 +269,46 @@ class Scorer:
         return Scores(table.rename_dims(cell="rule").assign_coords(rule=rules), goal)
 
 
+class _Tally(Progress):
+    """Adds up the counts of any number of sweeps, each of about so many rules."""
+
+    def __init__(self, whole: Progress, rules: int) -> None:
+        super().__init__()
+        self._whole, self._rules = whole, rules
+
+    def advance(self, count: int = 1, timed: bool = True) -> None:
+        super().advance(count)
+        self._whole.advance(self._rules * count, timed)
+
+
 def padded(experiment: Experiment, pool: int) -> Experiment:
     """With `pool` unlabeled rows, and their weight as it was."""
     return experiment.replace(lam=pool / experiment.n, eta=experiment.eta_used)
 
 
+def ridge_trials(experiment: Experiment) -> int:
+    """About the work of finding the best ridge, in trials of the experiment's own size."""
+    labeled_share = experiment.n / sum(experiment.sizes)
+    return int(has_ridge(experiment) * _RIDGES * MIN_TRIALS * labeled_share)
+
+
+def negligible(error: float, trials: int) -> float:
+    """A gain that no sweep of the usual size could show, given a score's error over some trials."""
+    return _NEGLIGIBLE * error * math.sqrt(trials / USUAL_TRIALS)
+
+
 def independent_seeds(seed: int, count: int) -> list[int]:
     """So that nothing is scored on the random numbers that picked it."""
     return np.random.SeedSequence(seed).generate_state(count).tolist()
+
+
+def _by_threshold(experiment: Experiment) -> Experiment:
+    """A hard confidence as the threshold that it stands for, so that one program serves both."""
+    method = experiment.method
+    if not isinstance(method, Teaching) or method.confidence is None or method.softness is not None:
+        return experiment
+    threshold = np.maximum(logit(method.confidence), lowest_threshold(experiment))
+    return experiment.set(**{"method.threshold": threshold})
 
 
 def _estimate(scores: xr.Dataset, name: str, row: int) -> Estimate:

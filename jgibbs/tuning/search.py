@@ -1,107 +1,52 @@
-"""Tuning one experiment: descend, pick among the ends, and score the pick afresh.
+"""Tuning one experiment: sweep or descend, pick among the ends, and score the pick afresh.
 
-The ends are compared as hard rules, along with the starts and eight thresholds across the range,
-since the relaxation can hide a shallow minimum. One of those wins if it is clearly better.
+One threshold is found by sweeps. One for each class or round descends from the best single one.
+A descent's ends are compared as hard rules, along with the starts and eight thresholds across the
+range, since the relaxation can hide a shallow minimum. One of those wins if it is clearly better.
 """
 
 import contextlib
 import dataclasses
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import optax
 
-from jgibbs.compiler.precision import check_dtype, precision
-from jgibbs.errors import InputError, UntrustedError, check_seed, whole_number
+from jgibbs.compiler.precision import precision
+from jgibbs.errors import UntrustedError
 from jgibbs.formulas import NoFormula
 from jgibbs.progress import Progress, Stage
 from jgibbs.simulation import Experiment
 from jgibbs.store import Store
-from jgibbs.tuning.descent import Relaxed, RelaxedDescent, Run, default_optimizer, refuse_inert
+from jgibbs.tuning.descent import Relaxed, RelaxedDescent, Run, refuse_inert
 from jgibbs.tuning.domain import Domain, as_cutoff, is_cutoff, lowest_threshold
 from jgibbs.tuning.formula import FormulaScorer
 from jgibbs.tuning.goal import Goal
 from jgibbs.tuning.interval import USUAL_PROBES, find_intervals
-from jgibbs.tuning.result import EVERY_ROW, NO_ROW, START, Tuned
-from jgibbs.tuning.scoring import TUNED, Scorer, independent_seeds
+from jgibbs.tuning.options import Budget, SearchOptions
+from jgibbs.tuning.result import EVERY_ROW, NO_ROW, ONE_THRESHOLD, START, Trace, Tuned
+from jgibbs.tuning.schedule import AdaptiveSteps, FixedSteps, Schedule
+from jgibbs.tuning.scoring import TUNED, Scorer, Scores, independent_seeds, ridge_trials
 from jgibbs.tuning.space import REACH, Point, Settings, Space
+from jgibbs.tuning.sweeps import COARSE_RISES, FINER_POINTS, best_rise, highest_allowed, sweep_sizes
 
-MAX_STEPS = 100_000
-MAX_BATCH = 2**16
-FORMULA_USES = ("start", "only", "never")
-
-_SECOND_START = 2.0  # times the median row's log-odds
-_FIXED_THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.5, 2.5, math.inf)  # likewise
+_HIGH_START = 2.0  # times the median row's log-odds. Far above it there is no gradient
 _NEWTON_STEPS = 4
-_LEARNING_RATE, _WARM_LEARNING_RATE = 0.2, 0.1
 _FINE, _ROUGH = 1e-4, 0.02  # how closely a formula is minimised, as the answer and as a start
-_REPORTED_RULES = 5
-
-
-@dataclasses.dataclass(frozen=True)
-class SearchOptions:
-    """The keywords of `tune` that say how to search.
-
-    Attributes:
-        formula: where a formula holds, use it for the `start`, `only` it, or `never` use it.
-        optimizer: any optax optimizer. It sees one vector, scaled so that 1 is a large step: a
-            threshold is in units of the median row's log-odds, and a positive setting on a log
-            scale. By default Adam, with a learning rate that decays from 0.2.
-        steps: the steps from each start, up to 100,000. A run's answer is the mean of the last
-            40%. A start from a neighbouring cell takes a quarter as many.
-        batch: the fresh data sets in each step, up to 65,536. By default 64 to 1,024, the more
-            the smaller they are, or 32 if each needs a Markov chain.
-        softness: the first and the last width of the relaxed labels and gates, as shares of the
-            median row's log-odds. It shrinks over the first 60% of the steps.
-        trials: the data sets that choose among the ends, and as many again that score the choice.
-        seed: equal seeds give equal results.
-        dtype: `float64` or `float32`.
-    """
-
-    formula: str = "start"
-    optimizer: optax.GradientTransformation | None = None
-    steps: int = 120
-    batch: int | None = None
-    softness: tuple[float, float] = (0.3, 0.04)
-    trials: int = 1024
-    seed: int = 0
-    dtype: str = "float64"
-
-    def __post_init__(self) -> None:
-        check_dtype(self.dtype)
-        check_seed(self.seed)
-        whole_number("steps", self.steps, 1, MAX_STEPS)
-        whole_number("batch", 1 if self.batch is None else self.batch, 1, MAX_BATCH)
-        whole_number("trials", self.trials)
-        softness, optimizer = self.softness, self.optimizer
-        if np.shape(softness) != (2,) or not all(0 < width < math.inf for width in softness):
-            raise InputError(
-                f"softness must be two widths above 0, first and last, not {softness!r}"
-            )
-        if not isinstance(optimizer, optax.GradientTransformation | None):
-            raise InputError(
-                f"optimizer must be one from optax, as optax.adam(0.1), not {optimizer!r}"
-            )
-        if self.formula not in FORMULA_USES:
-            raise InputError(f"formula must be start, only or never, not {self.formula!r}")
-        for field in dataclasses.fields(self)[1:] if self.formula == "only" else ():
-            if not np.array_equal(getattr(self, field.name), field.default):  # type: ignore[arg-type]
-                raise InputError(f"{field.name} has no effect when only the formula is used")
+_REPORTED_RULES = 7
+_WARM_SHARE = 4  # a cell with a finished neighbour spends this many times less
 
 
 class CellPlan(NamedTuple):
     """What a cell's search takes from the grid around it.
 
     Attributes:
-        batch: the data sets in each step.
         pool: the unlabeled rows that it is padded to, so that several λ share their programs.
         neighbour: the id of the cell whose answer it starts from.
     """
 
-    batch: int
     pool: int
     neighbour: str | None = None
 
@@ -112,7 +57,7 @@ class Search:
 
     Attributes:
         progress: that of the whole run, to which it adds its `expected_trials`.
-        needs_intervals: find them now, even for several numbers.
+        needs_intervals: find them now, whatever they cost.
         shows_progress: in what the result simulates later.
     """
 
@@ -120,6 +65,7 @@ class Search:
     goal: Goal
     options: SearchOptions
     plan: CellPlan
+    budget: Budget
     store: Store
     progress: Progress
     needs_intervals: bool
@@ -127,71 +73,100 @@ class Search:
 
     def __post_init__(self) -> None:
         self.experiment, options = self.domain.experiment, self.options
+        self.descends = options.descends(self.domain)
         self.descent_seed, *seeds = independent_seeds(options.seed, 3)
-        self.stage = Stage(self.progress, self.expected_trials)
-        shared = options.dtype, self.plan.pool, self.store, self.stage
+        shared = options.dtype, self.plan.pool, self.store
         self.validation, self.test = (
-            Scorer(self.goal, options.trials, seed, *shared) for seed in seeds
+            Scorer(self.goal, self.budget.trials, seed, *shared) for seed in seeds
         )
+        self.single: Point | None = None  # the best single threshold, once sweeps have found it
+        self._rules: dict[bytes, Experiment] = {}
 
     @property
     def expected_trials(self) -> int:
         """About how many data sets it will simulate."""
-        domain, steps = self.domain, self.options.steps
-        has_cutoff = any(map(is_cutoff, domain.bounds))
-        runs = len(domain.starts) + (has_cutoff and not domain.has_own_starts)
-        if self.plan.neighbour is not None:
-            runs, steps = 1, _warm_steps(steps)
-        rules = runs * (2 + has_cutoff * len(_FIXED_THRESHOLDS)) + _REPORTED_RULES + USUAL_PROBES
-        return runs * steps * self.plan.batch + rules * self.options.trials
+        return sum(self._expected.values())
 
     def run(self, neighbour: Settings | None) -> Tuned:
-        """`neighbour` is the answer to a like problem, from which a short descent may do."""
-        with self.stage:
+        """`neighbour` is the answer to a like problem, from which a short search may do."""
+        with Stage(self.progress, self.expected_trials) as self.stage:
             self.stage.start(self.expected_trials)
-            return self._search(neighbour)
+            self._prepare()
+            self.stage.advance(0, timed=False)  # that was mostly compiling
+            return self._search(None if neighbour is None else self.space.point(neighbour))
 
-    def _search(self, neighbour: Settings | None) -> Tuned:
+    def _prepare(self) -> None:
+        """Check that the experiment can be scored, and find its coordinates."""
         if self.options.formula == "only":
             self.validation = self.test = self._formula_scorer(self.domain.space(1.0))
-        first = self.validation({START: self.experiment}, rough=True)
+        first = self.validation({START: self.experiment}, trials=1)
         self.goal.check_applies(first.statistics)
         first.require(START)
-        self.scale = self._median_log_odds() if self.domain.has_confidence else 1.0
+        self.scale = 1.0
+        if self.domain.has_confidence:
+            self.scale = _median_rise(self.experiment, self.validation)
         self.space = self.domain.space(self.scale)
         self.starts = [self.space.point(start) for start in self.domain.starts]
+
+    def _search(self, neighbour: Point | None) -> Tuned:
         if isinstance(self.validation, FormulaScorer):
             return self._on_formula(self.validation)
-        if neighbour is not None:
-            with contextlib.suppress(UntrustedError):  # a full search may yet succeed
-                if tuned := self._from_neighbour(self.space.point(neighbour)):
-                    return tuned
-        return self._from_scratch()
+        if self._sweeps:
+            with self._counting("sweep"):
+                self.single = self._best_single(neighbour)
+            if not self.descends:
+                return self._report(self.single, [Run.straight(self.starts[0], self.single)])
+        with self._counting("descent"):
+            found = None
+            if neighbour is not None:
+                with contextlib.suppress(UntrustedError):  # a full search may yet succeed
+                    found = self._from_neighbour(neighbour)
+            found = found or self._from_scratch()
+        return self._report(*found)
 
     def _on_formula(self, scorer: FormulaScorer) -> Tuned:
         starts = self._candidates(self.starts[0])
         point = scorer.minimise(self.experiment, self.space, starts, _FINE)
         scorer({TUNED: self._at(point)}).ranking()  # raises below the floor
-        run = Run.straight(self.starts[0], point)
-        return self._report(point, [run], run, scorer.formula.name)
+        return self._report(point, [Run.straight(self.starts[0], point)])
 
-    def _from_scratch(self) -> Tuned:
-        starts, (optimum, formula) = list(self.starts), self._formula_optimum
+    def _best_single(self, neighbour: Point | None) -> Point:
+        """With one value for every threshold."""
+        (low, high), (optimum, formula) = self.space.limits, self._formula_optimum
+        if formula == "exact" and len(low) == 1 and self.goal.floor is None:
+            return optimum[0]
+
+        def score(rises: Iterable[float], trials: int) -> Scores:
+            rules = {f"candidate {i + 1}": self._at(low + rise) for i, rise in enumerate(rises)}
+            return self.validation(rules, trials)
+
+        highest = high[0] - low[0]
+        if self.goal.floor is not None:
+            highest = highest_allowed(score, highest, self.budget.trials)
+        points = [self.starts[0], *optimum, *([] if neighbour is None else [neighbour])]
+        guesses = [np.median(point - low) for point in points]
+        return np.minimum(low + best_rise(score, highest, guesses, self._sweep_sizes), high)
+
+    def _from_scratch(self) -> tuple[Point, list[Run], Run]:
+        starts, (optimum, _) = list(self.starts), self._formula_optimum
+        is_warm = False
         if not self.domain.has_own_starts:
-            # The risk can have one minimum at a low threshold and another at a high one.
-            second = self._raised(starts[0], _SECOND_START)
-            if optimum and np.all((optimum[0] <= second)[self._cutoffs]):
+            high = self._raised(starts[0], _HIGH_START)
+            if optimum and np.all((optimum[0] <= high)[self._cutoffs]):
                 starts = optimum.copy()
-            starts += [second] if self._cutoffs.any() else []
-        runs = self._descend(starts, self.options.steps, _LEARNING_RATE, self.options.softness)
+            if self.single is not None:
+                starts, is_warm = [np.minimum(self.single, high)], True
+            elif self._cutoffs.any():
+                starts += [high]  # the risk can have a minimum at a low threshold, and one up here
+        runs = self._descend(starts, self._schedule(self.options.softness, is_warm))
         refuse_inert(runs, self.goal)
         if self.domain.has_labels and not self._cutoffs.any() and not self._improves(runs):
             # Widely relaxed labels can lead to a plateau that hard ones would not favour.
             last = self.options.softness[1]
-            runs += self._descend(starts[:1], self.options.steps, _LEARNING_RATE, (last, last))
+            runs += self._descend(starts[:1], self._schedule((last, last), is_warm))
         others = [(point, run) for run in runs for point in optimum + self._candidates(run.end)]
         point, run = self._choose(runs, others)
-        return self._report(point, runs, run, formula)
+        return point, runs, run
 
     def _improves(self, runs: list[Run]) -> bool:
         """Whether some run's end is clearly better than the first start."""
@@ -199,19 +174,17 @@ class Search:
         scores = self.validation(ends | {START: self._at(runs[0].path[0])})
         return any(scores.beats(end, START, self.goal.name) for end in ends)
 
-    def _from_neighbour(self, neighbour: Point) -> Tuned | None:
+    def _from_neighbour(self, neighbour: Point) -> tuple[Point, list[Run], Run] | None:
         """None if a short descent was not enough."""
-        optimum, formula = self._formula_optimum
-        preferred = [neighbour, *optimum]
+        preferred = [neighbour, *self._formula_optimum[0]]
         points = preferred + self._candidates(neighbour)
         start = points[self._best(points, len(preferred))]
-        first, last = self.options.softness
-        steps, softness = _warm_steps(self.options.steps), (math.sqrt(first * last), last)
-        (run,) = self._descend([start], steps, _WARM_LEARNING_RATE, softness)
+        schedule = self._schedule(self.options.softness, is_warm=True, is_short=True)
+        (run,) = self._descend([start], schedule)
         point, _ = self._choose([run], [(start, run)])
         if run.falling.any() and np.array_equal(point, run.end):
             return None
-        return self._report(point, [run], run, formula)
+        return point, [run], run
 
     @cached_property
     def _formula_optimum(self) -> tuple[list[Point], str]:
@@ -222,9 +195,8 @@ class Search:
             scorer = self._formula_scorer(self.space)
         except NoFormula:
             return [], ""
-        point = scorer.minimise(
-            self.experiment, self.space, self._candidates(self.starts[0]), _ROUGH
-        )
+        starts, tolerance = self._candidates(self.starts[0]), _ROUGH if self.descends else _FINE
+        point = scorer.minimise(self.experiment, self.space, starts, tolerance)
         is_unbounded = np.any(np.abs(point - self.starts[0])[~self._cutoffs] > REACH / 2)
         return ([], "") if is_unbounded else ([point], scorer.formula.name)
 
@@ -232,37 +204,92 @@ class Search:
         start = space.point(self.domain.starts[0])
         return FormulaScorer.of(self.goal, self.experiment, space, start)
 
-    def _descend(
-        self, starts: list[Point], steps: int, learning_rate: float, softness: tuple[float, float]
-    ) -> list[Run]:
-        scale = np.asarray(self.scale) if self.experiment.has("softness") else None
-        batch, pool, _ = self.plan
-        relaxed = Relaxed.of(self.experiment, self.space, self.goal, scale, batch, pool)
-        optimizer = self.options.optimizer or default_optimizer(steps, learning_rate)
-        descent = RelaxedDescent(
-            relaxed, optimizer, steps, softness, self.descent_seed, self.store, self.stage
-        )
-        with precision(self.options.dtype):
-            return [descent.run(start) for start in starts]
+    def _schedule(
+        self, softness: tuple[float, float], is_warm: bool, is_short: bool = False
+    ) -> Schedule:
+        options, batches = self.options, self._batches(is_short)
+        if options.fixed_steps:
+            return FixedSteps(batches, softness, is_warm, options.optimizer)
+        return AdaptiveSteps(batches, softness, is_warm, may_grow=options.batch is None)
 
-    def _report(self, point: Point, runs: list[Run], run: Run, formula: str) -> Tuned:
+    def _batches(self, is_short: bool) -> int:
+        batches = self.options.fixed_steps or self.budget.batches
+        return max(min(batches, 10), batches // _WARM_SHARE) if is_short else batches
+
+    def _descend(self, starts: list[Point], schedule: Schedule) -> list[Run]:
+        scale = np.asarray(self.scale) if self.experiment.has("softness") else None
+        sizes = self.budget.batch, self.plan.pool
+        relaxed = Relaxed.of(self.experiment, self.space, self.goal, scale, *sizes)
+        descent = relaxed, schedule, self.descent_seed, self.store, self.part
+        with precision(self.options.dtype):
+            return [RelaxedDescent(*descent).run(start) for start in starts]
+
+    def _report(self, point: Point, runs: list[Run], chosen: Run | None = None) -> Tuned:
         tuned, space, bounds = self._at(point), self.space, self.domain.bounds
-        rules = {TUNED: tuned, START: self.experiment}
+        rules, single = {TUNED: tuned, START: self.experiment}, None
+        if self.single is not None and len(point) > 1:
+            rules[ONE_THRESHOLD] = self._at(self.single)
+            single = np.ravel(space.settings(self.single)[space.names[0]])[0].item()
         if self.domain.has_confidence:
             rules[EVERY_ROW] = _with_threshold(tuned, lowest_threshold(tuned))
             rules[NO_ROW] = _with_threshold(tuned, math.inf)
-        scores = self.test.with_supervised(rules, like=TUNED)
+        with self._counting("report"):
+            scores = self.test.with_supervised(rules, like=TUNED)
         scores.require(TUNED)
         intervals = None
-        if self.needs_intervals or len(point) == 1:
-            intervals = find_intervals(tuned, space, bounds, point, self.test, scores)
+        if self.needs_intervals:
+            with self._counting("intervals"):
+                intervals = find_intervals(tuned, space, bounds, point, self.test, scores)
         # The result outlives this run's hold on its folder, so it must not write there.
         scorer = dataclasses.replace(self.test, store=Store(), progress=None)
-        search = point, space, bounds, runs, run, scorer, intervals, self.shows_progress
-        return Tuned(space.settings(point), tuned, scores, formula, *search)
+        if isinstance(self.test, FormulaScorer):
+            formula = self.test.formula.name
+        else:
+            _, formula = self._formula_optimum
+        found = point, space, bounds, runs, chosen or runs[0], intervals
+        trace = Trace(*found, scorer, self.budget, self.shows_progress)
+        return Tuned(space.settings(point), tuned, scores, formula, single, trace)
 
     def _at(self, point: Point) -> Experiment:
-        return self.experiment.set(**self.space.settings(point))
+        """Checking an experiment takes as long as a thousand small trials, so each is made once."""
+        if (key := point.tobytes()) not in self._rules:
+            self._rules[key] = self.experiment.set(**self.space.settings(point))
+        return self._rules[key]
+
+    @property
+    def _sweeps(self) -> bool:
+        return self.domain.is_threshold and (self.domain.size > 1 or not self.descends)
+
+    @property
+    def _sweep_sizes(self) -> list[int]:
+        budget, share = self.budget, _WARM_SHARE if self.plan.neighbour else 1
+        return sweep_sizes(budget.first_look, max(budget.trials, budget.sweep // share))
+
+    @cached_property
+    def _expected(self) -> dict[str, int]:
+        """The trials of each part of the search."""
+        domain, budget, is_short = self.domain, self.budget, self.plan.neighbour is not None
+        first, *finer = self._sweep_sizes
+        sweep = len(COARSE_RISES) * first + FINER_POINTS * sum(finer)
+        has_fixed = any(map(is_cutoff, domain.bounds)) and not self._sweeps
+        runs = 1 if is_short else len(domain.starts) + (has_fixed and not domain.has_own_starts)
+        choice = (3 + has_fixed * len(COARSE_RISES)) * budget.trials
+        descent = runs * (self._batches(is_short) * budget.batch + choice)
+        return {
+            "sweep": self._sweeps * sweep,
+            "descent": self.descends * descent,
+            "report": _REPORTED_RULES * budget.trials + ridge_trials(self.experiment),
+            "intervals": self.needs_intervals * USUAL_PROBES * domain.size * budget.trials,
+        }
+
+    @contextlib.contextmanager
+    def _counting(self, name: str) -> Iterator[None]:
+        """A part fills its own share of the count, however early or late it ends."""
+        with Stage(self.stage, self._expected[name]) as self.part:
+            self.part.start(self._expected[name])
+            self.validation = dataclasses.replace(self.validation, progress=self.part)
+            self.test = dataclasses.replace(self.test, progress=self.part)
+            yield
 
     @cached_property
     def _cutoffs(self) -> np.ndarray:
@@ -278,8 +305,10 @@ class Search:
 
     def _candidates(self, point: Point) -> list[Point]:
         """The starts, and a few fixed thresholds, as the relaxation can hide a shallow minimum."""
+        if self.single is not None:  # which is the best of those
+            return [*self.starts, self.single]
         low, high = self.space.limits
-        rises = _FIXED_THRESHOLDS if self._cutoffs.any() else ()
+        rises = COARSE_RISES if self._cutoffs.any() else ()
         fixed = [np.minimum(np.where(self._cutoffs, low, 0) + rise, high) for rise in rises]
         return self.starts + [np.where(self._cutoffs, level, point) for level in fixed]
 
@@ -289,6 +318,7 @@ class Search:
         for run in runs:
             end, bound = self._made_feasible(run), run.active_bound
             ends += [(end, run), (np.where(np.isnan(bound), end, bound), run)]
+        ends += [] if self.single is None else [(self.single, runs[0])]
         # A run that only slid onto a bound found no minimum, so any better point replaces it.
         on_bound = [
             index
@@ -313,36 +343,38 @@ class Search:
         point, slope = run.end, run.keep_slope
         for _ in range(_NEWTON_STEPS if self.goal.floor is not None and slope @ slope > 0 else 0):
             scores = self.validation({TUNED: self._at(point)})
-            if not (shortfall := scores.shortfall(TUNED)) > 0:
+            if not (shortfall := -scores.spare(TUNED)) > 0:
                 break
             aim = shortfall + scores.of(TUNED, self.goal.floored).se / 2
             step = np.clip(aim * slope / (slope @ slope), -1, 1)
             point = np.clip(point + step, *self.space.limits)
         return point
 
-    def _median_log_odds(self) -> float:
-        """How far a threshold has to rise to reject half the rows. It sets every scale."""
-        lowest = lowest_threshold(self.experiment)
 
-        def kept(rise: float) -> float:
-            rule = _with_threshold(self.experiment, lowest + rise)
-            scores = self.validation({START: rule}, rough=True)
-            scores.require(START)
-            # A formula withholds a keep rate that is small.
-            return float(np.nan_to_num(np.mean(scores.blocks.get(self.goal.floored, 0))))
+def _median_rise(experiment: Experiment, scorer: Scorer) -> float:
+    """How far a threshold has to rise to reject half the rows. It sets every scale."""
+    lowest = lowest_threshold(experiment)
 
-        half, rise, rate = kept(0) / 2, 1.0, kept(1)
-        factor = 2.0 if rate > half else 0.5
-        for _ in range(40 if half > 0 else 0):
-            next_rate = kept(rise * factor)
-            if (next_rate > half) != (rate > half):
-                return rise * factor ** ((half - rate) / (next_rate - rate))
-            rise, rate = rise * factor, next_rate
-        return 1.0  # the threshold changes nothing, which the descent will find and say
+    def kept(*rises: float) -> list[float]:
+        rules = {
+            f"{START} + {rise:g}": _with_threshold(experiment, lowest + rise) for rise in rises
+        }
+        scores = scorer(rules, trials=1)
+        for rule in rules:
+            scores.require(rule)
+        # A formula withholds a keep rate that is small.
+        rates = scores.blocks.get(scorer.goal.floored, np.zeros((len(rises), 1)))
+        return np.nan_to_num(rates.mean(axis=1)).tolist()
 
-
-def _warm_steps(steps: int) -> int:
-    return max(min(steps, 10), steps // 4)
+    rise, (every, rate) = 1.0, kept(0, 1)
+    half = every / 2
+    factor = 2.0 if rate > half else 0.5
+    for _ in range(40 if half > 0 else 0):
+        (next_rate,) = kept(rise * factor)
+        if (next_rate > half) != (rate > half):
+            return rise * factor ** ((half - rate) / (next_rate - rate))
+        rise, rate = rise * factor, next_rate
+    return 1.0  # the threshold changes nothing, which the search will find and say
 
 
 def _with_threshold(experiment: Experiment, threshold: float) -> Experiment:

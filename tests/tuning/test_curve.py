@@ -51,6 +51,7 @@ def test_the_formula_alone_gives_the_exact_curve_and_simulates_nothing(monkeypat
 
 @pytest.mark.slow
 def test_the_formula_gives_the_start_unless_there_is_one():
+    assert jg.tune(mean_problem()).settings["threshold"] == pytest.approx(0.47515, abs=1e-3)
     tuned = jg.tune(mean_problem(), steps=12)
     assert tuned.formula == "exact"
     assert tuned.paths[0][0]["threshold"] == pytest.approx(0.4751, abs=0.03)
@@ -83,11 +84,12 @@ def test_two_axes_give_a_line_for_each_cell_of_the_second():
 
 
 @pytest.mark.slow
-def test_the_intervals_cover_the_exact_threshold():
-    """With no formula and few steps, so that the tuned values themselves are rough."""
+@pytest.mark.parametrize("steps", [40, None], ids=["descent", "sweeps"])
+def test_the_intervals_cover_the_exact_threshold(steps):
+    """With no formula, so that the tuned values themselves are rough."""
     axes = {"sigma": [0.8, 1.0], "lam": [2, 10]}
     best = [best_threshold(mean_problem(sigma=s, lam=lam)) for s in (0.8, 1.0) for lam in (2, 10)]
-    options = {"axes": axes, "steps": 40, "formula": "never"}
+    options = {"axes": axes, "steps": steps, "formula": "never"}
     frames = [jg.tune(mean_problem(), seed=seed, **options).to_frame() for seed in range(25)]
     low, high = (np.array([f[f"threshold_{end}"] for f in frames]) for end in ("low", "high"))
     covered = (low <= best) & (best <= high)

@@ -178,8 +178,13 @@ def test_an_earlier_releases_result_stays_and_reads_as_a_new_one(tmp_path, name,
     jg.tune(mean_problem(), out=tmp_path, overwrite=True, **options)
     new = flat(result)
     assert set(old) <= set(new)
-    numbers = old.select_dtypes("number").columns
-    np.testing.assert_allclose(new[numbers], old[numbers], rtol=1e-6, atol=1e-9)
+    # The search may end elsewhere, but the rules that it is held against score as they did.
+    numbers = old.select_dtypes("number")
+    searched = numbers.filter(regex="threshold|tuned|^steps$").columns
+    same = numbers.columns.difference(searched)
+    np.testing.assert_allclose(new[same], old[same], rtol=1e-6, atol=1e-9)
+    found = searched.drop("steps")
+    np.testing.assert_allclose(new[found], old[found], atol=0.05)
 
 
 @pytest.mark.slow
