@@ -135,7 +135,8 @@ class Budget(NamedTuple):
     def of(group: Group, options: SearchOptions) -> "Budget":
         """For the one cell of a planned group."""
         affordable = int(_WORK_FOR_A_RULE / _work_of_a_trial(group))
-        trials = options.trials or _rounded(affordable, MIN_TRIALS, USUAL_TRIALS)
+        usual_trials = _rounded(affordable, MIN_TRIALS, USUAL_TRIALS)
+        trials = int(options.trials or usual_trials)
 
         # Small data sets give noisy gradients, and many of them cost little.
         numbers = sum(group.sizes) * group.parameters
@@ -145,10 +146,12 @@ class Budget(NamedTuple):
             batch = min(usual, _rounded(gradients // _MOST_BATCHES, 16, MAX_BATCH))
 
         sweep = _rounded(2 * affordable, MIN_TRIALS, _BATCHES_FOR_A_SWEEP * usual)
+        # Fewer trials than usual ask for a quick answer.
+        sweep = sweep * min(trials, usual_trials) // usual_trials
         return Budget(
-            trials=int(trials),
-            first_look=_rounded(affordable // 2, MIN_TRIALS // 2, USUAL_TRIALS),
-            sweep=max(sweep, int(trials)),
+            trials=trials,
+            first_look=min(trials, _rounded(affordable // 2, MIN_TRIALS // 2, USUAL_TRIALS)),
+            sweep=max(sweep, trials, MIN_TRIALS),
             batch=int(batch),
             batches=int(np.clip(gradients // batch, _FEWEST_BATCHES, _MOST_BATCHES)),
             probes=_RULES_FOR_INTERVALS * affordable / trials,

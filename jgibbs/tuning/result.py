@@ -166,8 +166,8 @@ class Tuned:
         """
         space, (points, index) = self._trace.space, self._profile_points()
         rules = {str(i): self.experiment.set(**space.settings(p)) for i, p in enumerate(points)}
-        trials = min(self._trace.budget.first_look, self._trace.budget.trials)
-        trials = self._trace.budget.trials if trials >= USUAL_TRIALS else trials
+        budget = self._trace.budget
+        trials = budget.trials if budget.first_look == USUAL_TRIALS else budget.first_look
         with self._scoring((len(rules) + 1) * trials) as scorer:
             scores = scorer(rules | {TUNED: self.experiment}, trials)
         frame = scores.to_frame()
