@@ -9,6 +9,7 @@ from .report.evaluation import estimate_gain as estimate_gain
 from .report.evaluation import evaluate as evaluate
 from .report.intervals import Gain as Gain
 from .report.next_labels import label_next as label_next
+from .report.threshold import ThresholdChoice as ThresholdChoice
 from .report.verdict import Verdict as Verdict
 from .rivals.base import KernelClassifier as KernelClassifier
 from .rivals.lapsvm import LapSVMClassifier as LapSVMClassifier

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -86,12 +87,14 @@ class PNUClassifier(SemiSupervisedClassifier):
         sampler: Sampler | None = None,
         standardize: bool = True,
         unlabeled: Any = "auto",
+        encoder: str | Path | None = None,
         random_state: Any = 0,
     ) -> None:
         self.mix, self.class_prior = mix, class_prior
         self.basis, self.relative_width, self.model, self.nu = basis, relative_width, model, nu
         self.alpha, self.prior_scale, self.sampler = alpha, prior_scale, sampler
         self.standardize, self.unlabeled, self.random_state = standardize, unlabeled, random_state
+        self.encoder = encoder
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -19,6 +19,7 @@ from jgibbs.estimators.labels import Labels, guess_marker
 from jgibbs.estimators.report.evaluation import evaluate
 from jgibbs.estimators.report.next_labels import choose_rows
 from jgibbs.estimators.report.positives import PositivesVerdict, judge_positives
+from jgibbs.estimators.report.threshold import ThresholdChoice
 from jgibbs.estimators.report.verdict import Verdict
 from jgibbs.estimators.saving import SavedModel
 from jgibbs.estimators.tabular import NoUnlabeledRowsWarning, TableClassifier
@@ -101,6 +102,12 @@ class TableFit:
         return "\n".join(parts)
 
     @property
+    def choice(self) -> ThresholdChoice | None:
+        """How the threshold was chosen, if the classifier chose one."""
+        choice = getattr(self.classifier, "choice_", None)
+        return None if choice is None else choice.named(self.model.classes)
+
+    @property
     def _suspects(self) -> tuple:
         return self.verdict.suspects if isinstance(self.verdict, Verdict) else ()
 
@@ -128,7 +135,9 @@ class TableFit:
                 f"{counted(len(wild), 'wild cell')}, such as {listing(cells)}, counted as less "
                 "extreme in the fit. Check for typos and totals."
             )
-        if classifier.n_unlabeled_ and hasattr(classifier, "labeled_iter_"):
+        if self.choice is not None:
+            yield str(self.choice)
+        elif classifier.n_unlabeled_ and hasattr(classifier, "labeled_iter_"):
             kept = (classifier.labeled_iter_ > 0).sum()
             yield f"Pseudo-labeled {kept:,} of {classifier.n_unlabeled_:,} unlabeled rows."
         if classifier.n_unlabeled_ and isinstance(classifier, GibbsEnsembleClassifier):

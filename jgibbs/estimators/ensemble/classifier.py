@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jgibbs.errors import InputError
 from jgibbs.estimators.ensemble import priors
-from jgibbs.estimators.ensemble.members import SEMI_SUPERVISED, SUPERVISED
+from jgibbs.estimators.ensemble.members import QUICK, SEMI_SUPERVISED, SUPERVISED, Learner
 from jgibbs.estimators.ensemble.mixture import Member, Mixture, one_thread
 from jgibbs.estimators.ensemble.training_set import (
     LabeledRows,
@@ -24,6 +24,7 @@ from jgibbs.estimators.ensemble.training_set import (
 )
 from jgibbs.estimators.ensemble.views import Views
 from jgibbs.estimators.ensemble.weights import weigh
+from jgibbs.estimators.labels import Labels
 from jgibbs.estimators.report.verdict import HeldOut, Truth, Verdict, judge
 from jgibbs.estimators.tabular import TableClassifier, training_rows
 from jgibbs.folds import can_hold_out, each_alone
@@ -109,7 +110,8 @@ class GibbsEnsembleClassifier(TableClassifier):
         # The trees are many and small, so checking each one's settings would take most of the time.
         with one_thread(), config_context(skip_parameter_validation=True, assume_finite=True):
             labeled, positions, self.classes_ = sorted_rows(x, labels, weight)
-            views, data, order = self._training_set(labeled, pool)
+            seed = check_random_state(self.random_state).randint(2**31)
+            views, data, order = _training_set(labeled, pool, self.standardize, seed)
             self._fit(views, data, positions[order])
         return self
 
@@ -117,27 +119,6 @@ class GibbsEnsembleClassifier(TableClassifier):
         """The expected error and the gain from the unlabeled rows, from the fit's held-out rows."""
         check_is_fitted(self, "predictor_")
         return judge(self._held_out, self._truth, level, self.weights_)
-
-    def _training_set(
-        self, labeled: LabeledRows, pool: np.ndarray
-    ) -> tuple[Views, TrainingSet, np.ndarray]:
-        """Also the order in which it holds the labeled rows."""
-        seed = check_random_state(self.random_state).randint(2**31)
-        rng = np.random.default_rng(seed)
-        order = rng.permutation(len(labeled.y))
-        order = order[np.argsort(labeled.group[order] < 0, kind="stable")]
-        # Every class has a row among the first, however rare it is.
-        firsts = np.unique(labeled.y[order], return_index=True)[1]
-        own, further = np.split(np.r_[order[firsts], np.delete(order, firsts)], [MOST_LABELED])
-        labeled = labeled._replace(group=each_alone(labeled.group))
-        # Further rows are never held out, so they must not be copies of those that are.
-        further = further[~np.isin(labeled.group[further], labeled.group[own])]
-        sample = pool[np.sort(rng.permutation(len(pool))[:MOST_UNLABELED])]
-        views = Views.of(np.r_[labeled.x, pool], np.r_[labeled.x[own], sample], self.standardize)
-        _, y, weight, group = labeled.take(own)
-        others = labeled.take(further)._replace(x=views.standard(labeled.x[further]))
-        data = TrainingSet(views.of_rows, y, weight, group, len(self.classes_), None, others, seed)
-        return views, data, np.r_[own, further]
 
     def _fit(self, views: Views, data: TrainingSet, positions: np.ndarray) -> None:
         everyone, pool = data.all_labeled, views.rows[len(data.y) :]
@@ -208,11 +189,43 @@ class GibbsEnsembleClassifier(TableClassifier):
         )
 
 
+def quick_mixture(x: np.ndarray, labels: Labels, seed: int) -> Mixture:
+    """The ensemble's quick members alone, with no verdict, in a quarter of its time."""
+    with one_thread(), config_context(skip_parameter_validation=True, assume_finite=True):
+        labeled = sorted_rows(x, labels, np.ones(len(x)))[0]
+        views, data, _ = _training_set(labeled, x[~labels.known], True, seed)
+        return _mix(views, data, {}, QUICK)[0]
+
+
+def _training_set(
+    labeled: LabeledRows, pool: np.ndarray, standardize: bool, seed: int
+) -> tuple[Views, TrainingSet, np.ndarray]:
+    """Also the order in which it holds the labeled rows."""
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(labeled.y))
+    order = order[np.argsort(labeled.group[order] < 0, kind="stable")]
+    # Every class has a row among the first, however rare it is.
+    firsts = np.unique(labeled.y[order], return_index=True)[1]
+    own, further = np.split(np.r_[order[firsts], np.delete(order, firsts)], [MOST_LABELED])
+    labeled = labeled._replace(group=each_alone(labeled.group))
+    # Further rows are never held out, so they must not be copies of those that are.
+    further = further[~np.isin(labeled.group[further], labeled.group[own])]
+    sample = pool[np.sort(rng.permutation(len(pool))[:MOST_UNLABELED])]
+    views = Views.of(np.r_[labeled.x, pool], np.r_[labeled.x[own], sample], standardize)
+    _, y, weight, group = labeled.take(own)
+    others = labeled.take(further)._replace(x=views.standard(labeled.x[further]))
+    data = TrainingSet(views.of_rows, y, weight, group, len(firsts), None, others, seed)
+    return views, data, np.r_[own, further]
+
+
 def _mix(
-    views: Views, data: TrainingSet, supervised: dict[str, MemberFit]
+    views: Views,
+    data: TrainingSet,
+    fitted: dict[str, MemberFit],
+    learners: dict[str, Learner] = SEMI_SUPERVISED,
 ) -> tuple[Mixture, np.ndarray]:
     """The weighted members, and the labeled rows' held-out log-probabilities."""
-    fits = supervised | {name: learn(data) for name, learn in SEMI_SUPERVISED.items()}
+    fits = fitted | {name: learn(data) for name, learn in learners.items()}
     weights, slopes, offsets, held_out = weigh(data, list(fits.values()))
     members = (
         Member(

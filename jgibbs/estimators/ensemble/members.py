@@ -124,3 +124,11 @@ SEMI_SUPERVISED: dict[str, Learner] = {
     "graph": kernels.graph,
     "graph and kernel": kernels.graph_and_kernel,
 }
+# Those that need no trees, graph or iterative solver.
+QUICK: dict[str, Learner] = {
+    name: (SUPERVISED | SEMI_SUPERVISED)[name]
+    for name in (
+        "selective linear", "selective kernel", "self-training", "whitened linear",
+        "whitened kernel", "principal kernel", "Laplacian kernel", "narrow kernel",
+    )
+}  # fmt: skip

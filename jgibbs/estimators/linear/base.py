@@ -1,6 +1,7 @@
 """Fitting one of the simulator's models to a user's rows."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from jgibbs.core import Method, Model, Sampler
 from jgibbs.errors import InputError
 from jgibbs.estimators.labels import Labels
-from jgibbs.estimators.linear.predictor import Predictor, log_odds_per_score
+from jgibbs.estimators.linear.predictor import Fitted, Predictor, log_odds_per_score
 from jgibbs.estimators.linear.training import (
     ScaledRows,
     is_linear,
@@ -79,8 +80,11 @@ class SemiSupervisedClassifier(ModelClassifier, abc.ABC):
     def _parts(self, rows: ScaledRows, seed: int) -> tuple[Model, Method, Any]:
         """The model, the method and η."""
 
-    def _record(self, labels: Labels, pseudo_labels: np.ndarray) -> None:
-        """Keep what the method did with the unlabeled rows."""
+    def _learn(
+        self, run: Callable[[Method], Fitted], method: Method, x: np.ndarray, labels: Labels
+    ) -> Predictor:
+        """`run` trains the model by a method. A subclass may try several, or record more."""
+        return run(method).predictor
 
     def fit(self, X: ArrayLike, y: ArrayLike, X_unlabeled: ArrayLike | None = None) -> Self:
         """Learn from labeled and unlabeled rows.
@@ -105,12 +109,15 @@ class SemiSupervisedClassifier(ModelClassifier, abc.ABC):
         model, method, eta = self._parts(rows, seed)
         model = _on_scaled_rows(model, scaling)
         settings = {name: getattr(self, name) for name in ("alpha", "prior_scale", "sampler")}
-        learner = make_learner(rows.classes, model, method, eta=eta, **settings)
-        trained = train(learner, rows, seed)
+
+        def run(method: Method) -> Fitted:
+            learner = make_learner(rows.classes, model, method, eta=eta, **settings)
+            draws, weights, pseudo_labels = train(learner, rows, seed)
+            return Fitted(Predictor(scaling, model, draws, weights), pseudo_labels)
+
+        self.predictor_ = self._learn(run, method, x, labels)
         self.classes_ = labels.classes
         self.n_labeled_, self.n_unlabeled_ = len(rows.labeled), len(rows.unlabeled)
-        self.predictor_ = Predictor(scaling, model, trained.draws, trained.weights)
-        self._record(labels, trained.pseudo_labels)
         return self
 
     def ridge_settings(self, ridges: np.ndarray) -> list[dict[str, Any]]:

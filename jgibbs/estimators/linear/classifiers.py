@@ -2,13 +2,19 @@
 
 import abc
 import math
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from jgibbs.core import Method, Model, Sampler
-from jgibbs.estimators.labels import Labels
+from jgibbs.errors import InputError
+from jgibbs.estimators.labels import Labels, is_auto
 from jgibbs.estimators.linear.base import SemiSupervisedClassifier, record_pseudo_labels
+from jgibbs.estimators.linear.predictor import Fitted, Predictor
+from jgibbs.estimators.linear.threshold import choose_threshold
 from jgibbs.estimators.linear.training import ScaledRows
 from jgibbs.methods import ClassShares, EntropyMin, Labeler, PseudoLabel, Supervised
 from jgibbs.models import Logistic, Softmax
@@ -56,7 +62,8 @@ class SelfTrainingClassifier(_WeightedPool):
         labeler: any `jgibbs.Labeler` or its name, such as "hard". By default
             `ClassShares(fraction=0.8, shares="expected", lift=4 / 3)`.
         threshold: keep only rows whose likeliest class has at least these log-odds.
-        confidence: the threshold as a probability, as scikit-learn gives it.
+        confidence: the threshold as a probability, as scikit-learn gives it. "auto" tries several,
+            and takes the one whose predictions agree best with the ensemble's.
         rounds: how often the rows are labeled afresh. By default 5.
         teacher: the `minimiser`, or at finite α a `gibbs` draw or the posterior's `average`.
         eta: the weight η of the unlabeled rows against the labeled ones. By default 2, or m/n if
@@ -69,6 +76,10 @@ class SelfTrainingClassifier(_WeightedPool):
             for a given label and −1 for none.
         pseudo_labels_: of shape (rounds, rows), the position in `classes_` of the pseudo-label
             that each round gave each row, or −1.
+        choice_: the `ThresholdChoice` of `confidence="auto"`. It is None otherwise, or if no
+            unlabeled row was used, and so are the next two.
+        confidence_: the chosen confidence. Two classes may get one each. At 1, no row is kept.
+        threshold_: the same as log-odds. Given as `threshold`, it repeats the fit.
 
     Examples:
         >>> x, y = [[-2], [-1], [1], [2], [1.5]], ["no", "no", "yes", "yes", None]
@@ -94,6 +105,7 @@ class SelfTrainingClassifier(_WeightedPool):
         sampler: Sampler | str | None = None,
         standardize: bool = True,
         unlabeled: Any = "auto",
+        encoder: str | Path | None = None,
         random_state: Any = 0,
     ) -> None:
         self.labeler, self.threshold, self.confidence = labeler, threshold, confidence
@@ -101,19 +113,38 @@ class SelfTrainingClassifier(_WeightedPool):
         self.model, self.nu = model, nu
         self.alpha, self.prior_scale, self.sampler = alpha, prior_scale, sampler
         self.standardize, self.unlabeled, self.random_state = standardize, unlabeled, random_state
+        self.encoder = encoder
 
     def _method(self) -> Method:
         labeler: Any = DEFAULT_LABELER if self.labeler is None else self.labeler
+        confidence = self.confidence
+        if isinstance(confidence, str):
+            if not is_auto(confidence):
+                raise InputError(f'confidence must be a probability or "auto", not {confidence!r}')
+            confidence = 0.5  # until it is chosen
         return PseudoLabel(
             threshold=self.threshold,
-            confidence=self.confidence,
+            confidence=confidence,
             labeler=labeler,
             rounds=self.rounds,
             teacher=self.teacher,
         )
 
-    def _record(self, labels: Labels, pseudo_labels: np.ndarray) -> None:
-        record_pseudo_labels(self, labels, pseudo_labels)
+    def _learn(
+        self, run: Callable[[Method], Fitted], method: Method, x: np.ndarray, labels: Labels
+    ) -> Predictor:
+        self.choice_ = self.confidence_ = self.threshold_ = None
+        if is_auto(self.confidence) and method.uses_unlabeled:
+            seed = check_random_state(self.random_state).randint(2**31)
+            choice, fitted = choose_threshold(
+                lambda threshold: run(method.replace(threshold=threshold)), x, labels, seed
+            )
+            self.choice_ = choice
+            self.confidence_, self.threshold_ = choice.chosen.confidence, choice.chosen.threshold
+        else:
+            fitted = run(method)
+        record_pseudo_labels(self, labels, fitted.pseudo_labels)
+        return fitted.predictor
 
 
 class EntropyMinClassifier(_WeightedPool):
@@ -139,11 +170,13 @@ class EntropyMinClassifier(_WeightedPool):
         sampler: Sampler | str | None = None,
         standardize: bool = True,
         unlabeled: Any = "auto",
+        encoder: str | Path | None = None,
         random_state: Any = 0,
     ) -> None:
         self.eta, self.model, self.nu = eta, model, nu
         self.alpha, self.prior_scale, self.sampler = alpha, prior_scale, sampler
         self.standardize, self.unlabeled, self.random_state = standardize, unlabeled, random_state
+        self.encoder = encoder
 
     def _method(self) -> Method:
         return EntropyMin()

@@ -77,6 +77,13 @@ class Predictor(NamedTuple):
         return Predictor(scaling, model, draws, weights)
 
 
+class Fitted(NamedTuple):
+    """A predictor, and each round's pseudo-labels on the way to it, with −1 for none."""
+
+    predictor: Predictor
+    pseudo_labels: np.ndarray
+
+
 def _describe(model: Model) -> dict[str, Any]:
     if isinstance(model, GaussianKernel) and type(model.head) is Squared:
         centres, width = model.centres.tolist(), float(model.width)

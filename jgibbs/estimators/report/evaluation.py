@@ -72,7 +72,7 @@ def evaluate(
     truth = Truth(labels.classes, y, groups, np.ones(len(y)), positions, len(y), len(pool))
     count = math.ceil(FOLDS * searched.mean())
     folds = folds_that_keep_classes(y, groups, count, np.random.default_rng(seed), searched)
-    estimator.set_params(unlabeled=None)
+    estimator.unlabeled = estimator.encoder = None  # the folds get classes and numbers
     if estimator.standardize:  # that has been done, once for all the folds
         estimator.set_params(standardize=False)
     baselines = [] if truth.why_no_gain else _baselines(estimator, len(y))
