@@ -12,6 +12,7 @@ from jgibbs.errors import InputError
 if TYPE_CHECKING:
     from jgibbs.runner.sources import Source
     from jgibbs.simulation import Experiment
+    from jgibbs.tables import LabeledTable
 
 _OF_A_TABLE = (
     *reading.TableOptions.names(), "leave_out", "standardize", "unlabeled_file", "gaussian"
@@ -85,15 +86,25 @@ class ExperimentOptions(reading.TableOptions):
             given[path.replace("-", "_")] = parse_values(path.replace("-", "_"), values)
         return given
 
-    def build(self, seed: int) -> tuple["Experiment", dict[str, list], "Source"]:
-        """The experiment, the settings that must be axes, and where its parts came from."""
+    @property
+    def table_options(self) -> dict[str, Any]:
+        """The keywords of `read_table`."""
+        return {name: getattr(self, name) for name in reading.TableOptions.names()}
+
+    def build(
+        self, seed: int, rows: "LabeledTable | None" = None
+    ) -> tuple["Experiment", dict[str, list], "Source"]:
+        """The experiment, the settings that must be axes, and where its parts came from.
+
+        `rows` spares a second reading of the source's file.
+        """
         from jgibbs.runner.sources import Source
 
         self._refuse_idle_options()
         source = Source(
             self.source,
             self.unlabeled_file,
-            reading={name: getattr(self, name) for name in reading.TableOptions.names()},
+            reading=self.table_options,
             leave_out=self.leave_out,
             standardize=self.standardize,
             model=self.model,
@@ -102,7 +113,7 @@ class ExperimentOptions(reading.TableOptions):
             centres=self.centres,
             gaussian=self.gaussian,
         )
-        return source.experiment(self.given, seed, say=print)
+        return source.experiment(self.given, seed, print, rows)
 
     def was_given(self, option: str) -> bool:
         return self.context.get_parameter_source(option).name == "COMMANDLINE"  # type: ignore[union-attr]

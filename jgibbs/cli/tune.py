@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import jgibbs
-from jgibbs.cli import options, output
+from jgibbs.cli import options, output, tune_table
 from jgibbs.cli.experiment import ExperimentOptions
 from jgibbs.errors import InputError
 
@@ -64,6 +64,8 @@ def tune(
     """Find the best threshold, or other continuous settings, by sweeps or by gradient.
 
     The tuned hard rule is scored on --trials fresh data sets, and given a 95% interval. A list for another setting, such as --lam 2,4,8, gives a curve. The same command with the same --out resumes.
+
+    On a partly labeled file, with no --n, --lam or --m, nothing is simulated. The threshold is chosen on the file's own rows, which are then classified as by jgibbs fit.
     """  # noqa: E501
     from jgibbs import tuning
     from jgibbs.results.storage import TABLE
@@ -71,7 +73,11 @@ def tune(
 
     jgibbs.use_cache()
     starts, limits = _numbers("start", start), _numbers("bounds", bounds)
-    experiment, axes, _ = settings.build(seed)
+    table = tune_table.read_unless_simulated(settings, param)
+    if table and tune_table.is_partly_labeled(table, settings):
+        tune_table.run(table, settings, seed, out, overwrite)
+        return
+    experiment, axes, _ = settings.build(seed, table)
     folder = output.folder_or_new(out, "tune")
     try:
         tuned = tuning.tune(

@@ -158,10 +158,15 @@ class TableFit:
             yield f"The label looks wrong in {counted(len(self._suspects), 'row')}: see {SUSPECTS}."
 
 
-def checked_labels(table: LabeledTable, guess: bool) -> Labels:
-    """The table's labels, if they are classes. With `guess`, −1 may mark the unlabeled rows."""
+def labels_of(table: LabeledTable, guess: bool) -> Labels:
+    """With `guess`, −1 may mark the unlabeled rows."""
     labels = Labels(np.array(table.classes, object), table.class_index)
-    labels = guess_marker(labels, "--unlabeled ", "''") if guess else labels
+    return guess_marker(labels, "--unlabeled ", "''") if guess else labels
+
+
+def checked_labels(table: LabeledTable, guess: bool) -> Labels:
+    """The table's labels, if they are classes."""
+    labels = labels_of(table, guess)
     column, names = quote(table.label_column), [quote(name) for name in labels.classes]
     if not names:
         raise InputError(f"the column {column} holds no labels. Label rows of at least two classes")

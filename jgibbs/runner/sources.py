@@ -23,7 +23,7 @@ from jgibbs.models import GaussianKernel, LinearModel, Network
 from jgibbs.runner.grid import build_grid
 from jgibbs.runner.settings import rebuild, stored_settings
 from jgibbs.simulation import Experiment
-from jgibbs.tables import read_like, read_table
+from jgibbs.tables import LabeledTable, read_like, read_table
 from jgibbs.tables.bundled import is_bundled
 from jgibbs.tables.encoder import located
 
@@ -61,9 +61,9 @@ class Source:
     gaussian: bool = False
 
     def experiment(
-        self, given: Mapping[str, list], seed: int, say: Say
+        self, given: Mapping[str, list], seed: int, say: Say, rows: LabeledTable | None = None
     ) -> tuple[Experiment, dict[str, list], "Source"]:
-        """With the values that were given for each setting.
+        """With the values that were given for each setting, and the file's `rows` if it is read.
 
         Returns:
             The experiment at their first values, the settings that must be axes, and this source
@@ -78,7 +78,7 @@ class Source:
                 raise InputError("on a table, intercept takes one value. Run one sweep for each")
             outliers = "outliers" in given and not self.gaussian  # a mixture draws its own
             source = dataclasses.replace(self, intercept=intercept, outliers=outliers)
-            table, unlabeled = source.tables(say)
+            table, unlabeled = source.tables(say, rows)
             data = table.gaussian() if self.gaussian else table
         n = given.get("n", [5 if self.data == "mean" else 50])[0]
         experiment = Experiment(data, self.model_for(data, seed), n=n, lam=0, unlabeled=unlabeled)
@@ -95,13 +95,16 @@ class Source:
         }
         return corner, axes, source
 
-    def tables(self, say: Say) -> tuple[Table, Table | None]:
+    def tables(self, say: Say, rows: LabeledTable | None = None) -> tuple[Table, Table | None]:
         """The labeled table, and that of the unlabeled rows if they have their own."""
         regression = getattr(Model.from_name((self.model or "").lower()), "regression", False)
-        rows = read_table(self.data, **self.reading, regression=regression)
+        rows = rows or read_table(self.data, **self.reading, regression=regression)
         say(rows.summary)
         if not (known := rows.is_labeled).all():
-            say("A simulation hides labels itself, so the unlabeled rows are left out.")
+            say(
+                "A simulation hides labels itself, so the unlabeled rows are left out. jgibbs fit "
+                "uses them, and so does jgibbs tune for a threshold, with no --n, --lam or --m."
+            )
         left_out = self._left_out(rows.classes, say)
         options: dict[str, Any] = {"standardize": self.standardize, "intercept": self.intercept}
         y = rows.labels[known].astype(float) if regression else rows.class_index[known]

@@ -1,6 +1,7 @@
 """Fitting one of the simulator's models to a user's rows."""
 
 import abc
+import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -83,7 +84,7 @@ class SemiSupervisedClassifier(ModelClassifier, abc.ABC):
     def _learn(
         self, run: Callable[[Method], Fitted], method: Method, x: np.ndarray, labels: Labels
     ) -> Predictor:
-        """`run` trains the model by a method. A subclass may try several, or record more."""
+        """`run` trains by the method. A subclass may try it with other settings, or record more."""
         return run(method).predictor
 
     def fit(self, X: ArrayLike, y: ArrayLike, X_unlabeled: ArrayLike | None = None) -> Self:
@@ -109,10 +110,11 @@ class SemiSupervisedClassifier(ModelClassifier, abc.ABC):
         model, method, eta = self._parts(rows, seed)
         model = _on_scaled_rows(model, scaling)
         settings = {name: getattr(self, name) for name in ("alpha", "prior_scale", "sampler")}
+        learner = make_learner(rows.classes, model, method, eta=eta, **settings)
 
         def run(method: Method) -> Fitted:
-            learner = make_learner(rows.classes, model, method, eta=eta, **settings)
-            draws, weights, pseudo_labels = train(learner, rows, seed)
+            variant = dataclasses.replace(learner, method=method)
+            draws, weights, pseudo_labels = train(variant, rows, seed)
             return Fitted(Predictor(scaling, model, draws, weights), pseudo_labels)
 
         self.predictor_ = self._learn(run, method, x, labels)

@@ -17,8 +17,8 @@ from jgibbs.estimators.linear.predictor import Fitted
 from jgibbs.estimators.report.threshold import Candidate, ThresholdChoice
 from jgibbs.kernels import subsample
 
-# The shares of the rows that the first teacher keeps, besides all and none. A fixed list of
-# confidences would not do, as they grow with the features and shrink with the ridge and the classes.
+# The shares of the rows that the first teacher keeps, besides all and none. Fixed confidences
+# would not do, as a teacher's grow with the features, and shrink with the ridge and the classes.
 _KEEP_RATES = (0.8, 0.6, 0.4, 0.2)
 # Two classes gain more from a threshold for each than from a finer list. Trying pairs erred less
 # than following the gradient, and needs no labeler to have one.
@@ -52,15 +52,14 @@ def choose_threshold(
 
     teacher = run(math.inf)
     runs = [*map(run, _thresholds(teacher[2])), teacher]
-    runs.sort(key=lambda run: run[0].expected_error)
+    runs.sort(key=lambda run: run[0].expected_error)  # a tie goes to the earliest
     candidates, own_error = tuple(run[0] for run in runs), 1 - chances.max(axis=1).mean()
     names = tuple(map(str, labels.classes))
     return ThresholdChoice(candidates, float(own_error), names), runs[0][1]
 
 
 def _thresholds(log_p: np.ndarray) -> list[float | tuple[float, ...]]:
-    """Those that keep some rows, given the first teacher's log-probabilities. A tie goes to the
-    earliest."""
+    """Those that keep some rows, from the first teacher's log-probabilities."""
     classes, ordered = log_p.shape[1], np.sort(log_p, axis=1)
     log_odds = ordered[:, -1] - logsumexp(ordered[:, :-1], axis=1)
     rates = np.array(_KEEP_RATES_OF_PAIRS if classes == 2 else _KEEP_RATES)

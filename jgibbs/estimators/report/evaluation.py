@@ -6,7 +6,6 @@ import warnings
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from tqdm.auto import tqdm
 
 from jgibbs.errors import InputError, check_seed
 from jgibbs.estimators.ensemble.classifier import GibbsEnsembleClassifier
@@ -17,6 +16,7 @@ from jgibbs.estimators.splitting import folds_that_keep_classes
 from jgibbs.estimators.tabular import NoUnlabeledRowsWarning, TableClassifier, training_rows
 from jgibbs.folds import copy_groups, each_alone
 from jgibbs.kernels import subsample
+from jgibbs.progress import Progress
 from jgibbs.scaling import Scaling
 
 FOLDS = 10
@@ -50,7 +50,7 @@ def evaluate(
         X_unlabeled: as for its `fit`.
         level: the intervals' confidence level.
         seed: for the folds. The ensemble's come from its own `random_state`.
-        progress: show a progress bar in a terminal or a notebook.
+        progress: show a progress bar, or write a line now and then to a log.
     """
     if not isinstance(estimator, TableClassifier):
         raise InputError(
@@ -127,11 +127,14 @@ def _cross_validate(
     """The held-out rows, and their log-probabilities by the estimator and then each baseline."""
     log_p = np.empty((1 + len(baselines), len(y), len(classes)))
     numbers = np.unique(folds[folds >= 0])
-    for fold in tqdm(numbers, unit=" folds", leave=False, disable=None if progress else True):
-        train, test = folds != fold, folds == fold
-        with warnings.catch_warnings(action="ignore", category=NoUnlabeledRowsWarning):
-            estimator.fit(x[train], y[train], pool)
-            fitted = [estimator, *(baseline.fit(x[train], y[train]) for baseline in baselines)]
-        columns = pd.Index(estimator.classes_).get_indexer(classes)  # it may know more classes
-        log_p[:, test] = [each.predict_log_proba(x[test])[:, columns] for each in fitted]
+    with Progress("folds", progress) as bar:
+        bar.start(len(numbers))
+        for fold in numbers:
+            train, test = folds != fold, folds == fold
+            with warnings.catch_warnings(action="ignore", category=NoUnlabeledRowsWarning):
+                estimator.fit(x[train], y[train], pool)
+                fitted = [estimator, *(baseline.fit(x[train], y[train]) for baseline in baselines)]
+            columns = pd.Index(estimator.classes_).get_indexer(classes)  # it may know more
+            log_p[:, test] = [each.predict_log_proba(x[test])[:, columns] for each in fitted]
+            bar.advance()
     return np.flatnonzero(folds >= 0), log_p[:, folds >= 0]

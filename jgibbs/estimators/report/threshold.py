@@ -90,7 +90,9 @@ class ThresholdChoice:
         if isinstance(threshold, tuple):
             pairs = zip(threshold, self.classes, strict=True)
             shown = " and ".join(f"{_as_probability(t)} for {quote(name)}" for t, name in pairs)
-        return f"Chosen confidence: {shown}, which keeps {keep_rate:.0%} of the unlabeled rows."
+        elif np.isclose(expit(threshold), 1 / len(self.classes)):
+            shown += ", which every row reaches"
+        return f"Chosen confidence: {shown}. The rule keeps {keep_rate:.0%} of the unlabeled rows."
 
     def _method(self) -> str:
         return (
@@ -112,7 +114,7 @@ class ThresholdChoice:
                 "The ensemble itself would probably err less, as no threshold comes near its "
                 "predictions. It is GibbsEnsembleClassifier, and the default of jgibbs fit."
             )
-        return "The ensemble predicts much the same, so expect it to do only a little better."
+        return "This rule comes close to the ensemble, which would probably do little better."
 
 
 def _as_probability(threshold: float | tuple[float, ...]) -> str:
