@@ -17,7 +17,6 @@ from jgibbs.compiler.tracing import map_in_lanes
 T = TypeVar("T")
 _Mapped = tuple[tuple[bool, ...], ...]  # for each vmap from the outermost, which inputs it maps
 
-_PARTS = 16  # lanes are rerun this share of the batch at a time
 _FEW_LANES = 64  # rerunning all of these costs less than compiling a second form
 
 
@@ -38,6 +37,11 @@ def rerun_where(
         return eqx.combine(jax.tree.unflatten(structure, inputs), rest)()
 
     return _across((), run, often)(needed, current, *inputs)
+
+
+def rerun_width(batch: int) -> int:
+    """How many of a batch's items to run again at a time."""
+    return max(1, batch // 16)
 
 
 def _across(mapped: _Mapped, run: Callable[..., T], often: bool) -> Callable[..., T]:
@@ -84,7 +88,7 @@ def _whole_batch(
 def _gathered(
     mapped: _Mapped, run: Callable[..., T], needed: Array, current: T, inputs: tuple
 ) -> T:
-    width = max(1, needed.size // _PARTS)
+    width = rerun_width(needed.size)
 
     def run_lane(lane: tuple[Array, ...]) -> T:
         # An input that some vmap shares has no axis for it, and is never copied to every lane.

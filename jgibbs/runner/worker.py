@@ -14,6 +14,7 @@ from jaxtyping import Array, Int
 from jgibbs.compiler.options import RUN_ONCE
 from jgibbs.compiler.precision import device_put, precision
 from jgibbs.compiler.programs import one_run, outermost_jit
+from jgibbs.compiler.rerun import rerun_width
 from jgibbs.compiler.tracing import map_first, map_in_lanes
 from jgibbs.core import BLOCK_SIZE, Model, Sizes, Solver, Status
 from jgibbs.errors import InputError
@@ -79,25 +80,35 @@ class Worker:
                     raise InputError(message) from error
 
     def _chunk(self, task: Task, at_once: int) -> list[Report]:
-        """By the solver's first attempt, and by the solver itself wherever that fell short."""
-        group = self._plan.groups[task.group]
-        solver = group.solver.first_attempt(group.model)
-        reports, untaught = self._attempt(task, at_once, solver is not group.solver)
+        """By the solver's first attempt, and by the solver itself on the blocks where it failed."""
+        group, indices = self._plan.groups[task.group], np.asarray(task.blocks, np.uint32)
+        has_first = group.solver.first_attempt(group.model) is not group.solver
+        reports, untaught = self._attempt(task, indices, at_once, has_first)
+        if not has_first:
+            return reports
         unfinished = [untaught | _has_unconverged(report.records) for report in reports]
-        if solver is not group.solver and any(each.any() for each in unfinished):
-            again = self._attempt(task, at_once, False)[0]
+        waiting, width = (
+            np.flatnonzero(np.vstack(unfinished).any(axis=0)),
+            rerun_width(len(indices)),
+        )
+        for start in range(0, len(waiting), width):
+            # A short last batch repeats its blocks, so that it needs no program of its own.
+            places = np.resize(waiting[start : start + width], width)
+            again = self._attempt(task, indices[places], at_once, False)[0]
             for report, thorough, lacking in zip(reports, again, unfinished, strict=True):
-                report.records[lacking] = thorough.records[lacking]
+                kept = report.records[:, places]
+                report.records[:, places] = np.where(lacking[:, places], thorough.records, kept)
         return reports
 
-    def _attempt(self, task: Task, at_once: int, is_first: bool) -> tuple[list[Report], np.ndarray]:
-        """The reports, and for each block whether a supervised fit did not converge."""
-        plan, group, chunk = self._plan, self._plan.groups[task.group], len(task.blocks)
+    def _attempt(
+        self, task: Task, indices: np.ndarray, at_once: int, is_first: bool
+    ) -> tuple[list[Report], np.ndarray]:
+        """The reports on these blocks, and for each whether a supervised fit did not converge."""
+        plan, group, chunk = self._plan, self._plan.groups[task.group], len(indices)
         world, model, solver, wanted, optimum, calls = self._place(
             task.group, task.rows, at_once, is_first
         )
-        seed, indices = np.uint32(plan.seed), np.asarray(task.blocks, np.uint32)
-        lanes = plan.lanes(group, 0, chunk)
+        seed, lanes = np.uint32(plan.seed), plan.lanes(group, 0, chunk)
         blocks, controls = _draw(
             seed, indices, world, model, solver, optimum, group.padded.sizes, lanes
         )

@@ -1,5 +1,6 @@
 """Rows of weight 0 let sizes share a program, and change no number."""
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 import jgibbs as jg
 from jgibbs.compiler import programs
+from jgibbs.core import Status
 from jgibbs.runner.driver import Runner
 from jgibbs.simulation.statistics import select_statistics
 from tests.experiments import LOGISTIC, MEAN
@@ -89,6 +91,33 @@ def test_padding_has_room_for_every_cell_and_keeps_a_tables_blocks(sizes, lam, o
         assert cell.sizes.unlabeled <= program.width <= group.padded.sizes.unlabeled
         assert cell.n <= group.padded.sizes.labeled
         assert group.padded.world.block_size(group.padded.sizes) == group.block_size
+
+
+@slow
+def test_only_the_blocks_that_the_first_attempt_left_are_run_again():
+    refitted = set()
+
+    class Hasty(jg.Minimiser):
+        def solve(self, key, risk, start):
+            w = super().solve(key, risk, start).w
+            return jg.Fit(w, Status.NOT_CONVERGED * (jax.random.uniform(key) < 0.01))
+
+    class Thorough(jg.Minimiser):
+        def first_attempt(self, model):
+            return Hasty()
+
+        def solve(self, key, risk, start):
+            fit = super().solve(key, risk, start)
+            jax.debug.callback(lambda w: refitted.add(w.tobytes()), fit.w)
+            return fit
+
+    def score(solver):
+        return Runner().score([MEAN.set(method="supervised", solver=solver)], DEFAULT, blocks=32)
+
+    failed = score(Hasty())["status"].any("trial").sum()
+    risks = score(Thorough())["risk_blocks"]
+    assert 0 < failed < 16 and len(refitted) == 16 * failed
+    np.testing.assert_allclose(risks, score(jg.Minimiser())["risk_blocks"])
 
 
 @slow
