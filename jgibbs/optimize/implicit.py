@@ -59,7 +59,7 @@ def minimise(objective: Objective, start: Weights, max_hessian: int = _MAX_HESSI
 
 
 def minimise_quickly(objective: Objective, start: Weights) -> Fit:
-    """`minimise` with its early steps in float32, and no fallback, diagnosis or gradient.
+    """`minimise` with its early steps in float32, and no fallback or diagnosis.
 
     It is quicker to compile and to run. Where it says `NOT_CONVERGED`, ask `minimise`.
     """
@@ -70,14 +70,15 @@ def minimise_quickly(objective: Objective, start: Weights) -> Fit:
     rows = sum(
         scores.shape[-1] for scores in jax.tree.leaves(jax.eval_shape(objective.scores, start))
     )
-    objective = objective if is_narrow else objective.joined()
+    frozen, start = freeze((objective if is_narrow else objective.joined(), start))
     is_mixed = start.dtype == jnp.float64 and step_cost(rows, len(start)) >= _LEAST_MIXED
-    rough = cast(objective, jnp.float32) if is_mixed else None
+    rough = cast(frozen, jnp.float32) if is_mixed else None
     if is_narrow:
-        search = newton(objective, start, rough=rough)
+        search = newton(frozen, start, rough=rough)
     else:
-        search = conjugate_gradients(objective, start, _QUICK_STEPS, rough)
-    return Fit(search.w, status_unless(~jnp.asarray(search.suspect), Status.NOT_CONVERGED))
+        search = conjugate_gradients(frozen, start, _QUICK_STEPS, rough)
+    status = status_unless(~jnp.asarray(search.suspect), Status.NOT_CONVERGED)
+    return Fit(_implicit(objective, search.w), status)
 
 
 def step_cost(rows: int, parameters: int) -> int:

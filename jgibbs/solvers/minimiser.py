@@ -27,6 +27,7 @@ class _Quick(Solver):
     """Most sweeps never need the minimiser's fallbacks, and so need not wait to compile them."""
 
     start_matters = False
+    differentiable = True
 
     def solve(self, key: PRNGKeyArray, risk: Objective, start: Weights) -> Fit:
         return minimise_quickly(risk, start)
