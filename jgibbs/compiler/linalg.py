@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike
 
 MOST_MATRICES = 1024
@@ -13,6 +14,16 @@ _MOST_NUMBERS = 2**24
 def dot(first: ArrayLike, second: ArrayLike) -> Array:
     """`jnp.vdot`, which JAX 0.10 does not vectorise on a CPU. Written out it is 20 times faster."""
     return jnp.multiply(first, second).sum()
+
+
+@jax.custom_jvp
+def sums(vectors: list[Array]) -> list[Array]:
+    """Each one's sum, in a single pass that fuses with whatever they have in common."""
+    zeros = [np.zeros((), vector.dtype) for vector in vectors]
+    return jax.lax.reduce(vectors, zeros, lambda a, b: list(map(jax.lax.add, a, b)), (0,))
+
+
+sums.defjvp(lambda primals, tangents: (sums(*primals), [each.sum() for each in tangents[0]]))
 
 
 @jax.custom_jvp

@@ -10,14 +10,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jgibbs.compiler.elementary import softplus
-from jgibbs.compiler.linalg import dot
+from jgibbs.compiler.linalg import dot, sums
 from jgibbs.compiler.tracing import is_traced
 from jgibbs.core import Features, Hessian, Model, Rows, Scalar, Setting, Weights, setting
 
 _QUADRATURE_GRID = np.linspace(0, 1, 48)
 _QUADRATURE_REACH = 7.0  # standard deviations
-# Up to here a score that is written out fuses with its loss, and a matrix-vector product with the
-# rows' outer products beats a matrix product.
+# Up to here, products that are written out and so fuse with the loss are the fastest.
 _FEW_FEATURES = 4
 _ROWS_AT_ONCE = 8192
 
@@ -75,7 +74,13 @@ class LinearModel(RidgeModel):
         x, slopes = rows.x, jax.grad(lambda scores: self.total_score_loss(scores, rows))
         scores = sum(w[:, None] * x) if len(x) <= _FEW_FEATURES else w @ x
         slope, curvature = jax.jvp(slopes, (scores,), (jnp.ones_like(scores),))
-        return x @ slope, weighted_gram(x, curvature)
+        if len(x) > _FEW_FEATURES:
+            return x @ slope, weighted_gram(x, curvature)
+        pairs = [(i, j) for i in range(len(x)) for j in range(i + 1)]
+        found = sums([row * slope for row in x] + [x[i] * curvature * x[j] for i, j in pairs])
+        entry = dict(zip(pairs, found[len(x) :], strict=True))
+        hessian = [[entry[max(i, j), min(i, j)] for j in range(len(x))] for i in range(len(x))]
+        return jnp.stack(found[: len(x)]), jnp.array(hessian)
 
     def total_score_loss(self, scores: Float[Array, " rows"], rows: Rows) -> Scalar:
         return dot(rows.weight, self.score_loss(scores, rows.y))
@@ -83,8 +88,6 @@ class LinearModel(RidgeModel):
 
 def weighted_gram(x: Float[Array, "features rows"], weight: Float[Array, " rows"]) -> Hessian:
     """Σ weight × x xᵀ over the rows."""
-    if len(x) <= _FEW_FEATURES:
-        return ((x[:, None] * x).reshape(len(x) ** 2, -1) @ weight).reshape(len(x), -1)
     slices = len(weight) // _ROWS_AT_ONCE
     if slices < 2:
         return (x * weight) @ x.T

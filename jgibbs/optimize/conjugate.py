@@ -20,7 +20,8 @@ from jgibbs.optimize.search import NEARLY, PATIENCE, TOLERANCE, Point, Search, i
 # feature in large units can jam it for thousands of steps.
 _RESTART = 0.2
 _RETREAT = 0.75  # of a step that overshot
-_SLACK = 2  # the gradient does not fall at every step, and has passed the test once
+# Two more steps follow the test in float32. The gradient does not fall at every one.
+_ROUGH_TOLERANCE, _AFTER_ROUGH = 2 * TOLERANCE, 3 * TOLERANCE
 
 
 class _State(NamedTuple):
@@ -50,9 +51,9 @@ def conjugate_gradients(
     zero, no, tolerance = jnp.zeros_like(start), jnp.array(False), TOLERANCE
     state = _State(start, zero, zero[0], zero[0] + jnp.inf, zero, zero, jnp.int32(0), no)
     if rough is not None:
-        found = _descend(rough, cast(state, jnp.float32), max_steps, tolerance)
+        found = _descend(rough, cast(state, jnp.float32), max_steps, _ROUGH_TOLERANCE)
         found = cast(found, start.dtype)._replace(value=state.value, stalls=state.stalls, done=no)
-        state, tolerance = select(jnp.isfinite(found.w.sum()), found, state), _SLACK * tolerance
+        state, tolerance = select(jnp.isfinite(found.w.sum()), found, state), _AFTER_ROUGH
     state = _descend(objective, state, max_steps, tolerance)
     finite = jnp.isfinite(state.value)
     sure = state.done & (state.stalls <= PATIENCE) & (state.length > 0)
