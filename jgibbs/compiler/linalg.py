@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
+from jgibbs.compiler.tracing import in_memory
+
 MOST_MATRICES = 1024
 _MOST_NUMBERS = 2**24
 
@@ -14,6 +16,11 @@ _MOST_NUMBERS = 2**24
 def dot(first: ArrayLike, second: ArrayLike) -> Array:
     """`jnp.vdot`, which JAX 0.10 does not vectorise on a CPU. Written out it is 20 times faster."""
     return jnp.multiply(first, second).sum()
+
+
+def transposed(matrix: Array) -> Array:
+    """A copy, for a product that runs in a loop. XLA would otherwise remake it on every step."""
+    return in_memory(lambda: matrix.T, (matrix[0, 0] > 0).astype(int))
 
 
 @jax.custom_jvp

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jgibbs.compiler.elementary import softplus
-from jgibbs.compiler.linalg import dot
-from jgibbs.compiler.tracing import in_memory
+from jgibbs.compiler.linalg import dot, transposed
 from jgibbs.core import Features, Rows, Scalar, Weights
 from jgibbs.models.base import RidgeModel, cross_entropy
 
@@ -80,7 +79,7 @@ def _softmax_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
 
 @eqx.filter_custom_jvp
 def _product(w: Array, x: Array) -> Array:
-    """w @ x. Its gradient reads a transposed copy of x, which XLA would remake on every step."""
+    """w @ x. Its gradient reads a transposed copy of x."""
     return w @ x
 
 
@@ -90,5 +89,5 @@ def _product_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     (w, x), (w_tangent, x_tangent) = primals, tangents
     terms = [] if x_tangent is None else [w @ x_tangent]
     if w_tangent is not None:
-        terms.append(jnp.inner(w_tangent, in_memory(lambda: x.T, (x[0, 0] > 0).astype(int))))
+        terms.append(jnp.inner(w_tangent, transposed(x)))
     return w @ x, functools.reduce(jnp.add, terms)

@@ -22,6 +22,7 @@ _MAX_HESSIAN = 128
 _MAX_QUADRATIC = 2048
 _FEW_STEPS, _QUICK_STEPS, _MANY_STEPS = 40, 1000, 5000
 _LEAST_MIXED = 2**15  # for a cheaper step, float32 does not repay compiling a second loop
+_MOST_JOINED = 2**19  # for a costlier step, a second call costs less than a copy of the rows
 _KINKED = (
     "the minimiser of a loss with kinks has no implicit gradient. "
     "Relax the loss: use a smooth one, such as the logistic, sigmoid or squared loss"
@@ -70,7 +71,8 @@ def minimise_quickly(objective: Objective, start: Weights) -> Fit:
     rows = sum(
         scores.shape[-1] for scores in jax.tree.leaves(jax.eval_shape(objective.scores, start))
     )
-    frozen, start = freeze((objective if is_narrow else objective.joined(), start))
+    is_joined = not is_narrow and step_cost(rows, len(start)) <= _MOST_JOINED
+    frozen, start = freeze((objective.joined() if is_joined else objective, start))
     is_mixed = start.dtype == jnp.float64 and step_cost(rows, len(start)) >= _LEAST_MIXED
     rough = cast(frozen, jnp.float32) if is_mixed else None
     if is_narrow:

@@ -27,7 +27,8 @@ _FOR_A_LATER_SWEEP = 2**16  # which may never come
 _UNNOTICED = 2**13
 _LONG_TRAINING = 64  # times the work of a convex minimiser
 _USUAL_ROOM = 64
-_PREFERRED = (10, 16, 25, 40, 64)  # Renard's numbers, which round sizes often are
+# Renard's preferred numbers, which most round sizes are. From 100 on, there are ten to a decade.
+_SMALL_ROOMS, _ROOMS = (16, 25, 40, 64), (100, 125, 160, 200, 250, 320, 400, 500, 640, 800)
 
 
 class Layout(NamedTuple):
@@ -114,8 +115,8 @@ def _waste(cells: Sequence[Experiment], wanted: Selection, room: int) -> float:
 
 
 def _preferred(n: int) -> int:
-    series = (step * 10**power for power in itertools.count() for step in _PREFERRED)
-    return next(room for room in series if room >= n)
+    series = (step * 10**power for power in itertools.count() for step in _ROOMS)
+    return next(room for room in itertools.chain(_SMALL_ROOMS, series) if room >= n)
 
 
 def _effort(cell: Experiment) -> int:
