@@ -1,7 +1,7 @@
 """Which formula of `jgibbs.theory` describes an experiment, and whether it holds there."""
 
 from jgibbs.formulas.base import Formula, NoFormula
-from jgibbs.formulas.choice import FORMULAS, Prediction, as_function, predict
+from jgibbs.formulas.choice import FORMULAS, Prediction, as_function, predict, predict_each
 from jgibbs.formulas.columns import (
     bayes_error,
     contradictions,
@@ -19,5 +19,6 @@ __all__ = [
     "contradictions",
     "formula_columns",
     "predict",
+    "predict_each",
     "warn_of_contradictions",
 ]

@@ -2,16 +2,19 @@
 
 import abc
 import math
-from typing import ClassVar, Generic, TypeVar
+from collections.abc import Iterator
+from typing import Any, ClassVar, Generic, TypeVar
 
 from jaxtyping import Array
 
+from jgibbs.compiler.programs import outermost_jit
 from jgibbs.errors import InputError
 from jgibbs.simulation import Experiment
 
 Settings = TypeVar("Settings")
 
 ACCURACY = 0.05  # the relative error within which a formula's value is shown
+UNSTEADY = "the fit varies too much from trial to trial"
 
 
 class NoFormula(InputError):
@@ -41,17 +44,23 @@ class Formula(abc.ABC, Generic[Settings]):
 
     @abc.abstractmethod
     def evaluate(self, settings: Settings) -> dict[str, Array]:
-        """The statistics, and anything else that `withhold` needs, in differentiable JAX.
+        """The statistics, in differentiable JAX."""
 
-        A limit also gives `NAME_bias`: how far that statistic may be from its mean at these sizes.
+    def solve(self, settings: Settings) -> Iterator[tuple[Settings, dict[str, Any]]]:
+        """The statistics at concrete settings, and anything else that `withhold` needs.
+
+        These settings come last. Before them come any that were solved on the way, such as those
+        of fewer rounds. A limit may give `NAME_correction`, which is added to a statistic, and
+        `NAME_bias`: how far that may then be from its mean at these sizes.
         """
+        yield settings, _compiled(self, settings)
 
     def rough_error(self, settings: Settings) -> float:
         """The order of its relative error. Formulas are asked in ascending order of this."""
         return 0.0
 
     def check(self, settings: Settings) -> None:
-        """Raise `NoFormula` at sizes too small to try it. Nothing is compiled before this."""
+        """Raise `NoFormula` where it is not worth solving."""
         return
 
     def withhold(self, settings: Settings, values: dict[str, float]) -> dict[str, str]:
@@ -65,5 +74,10 @@ class Formula(abc.ABC, Generic[Settings]):
                 percent = math.ceil(100 * bias / abs(value))
                 reasons[name] = f"it may be {percent}% off at these sizes"
             else:
-                reasons[name] = "the fit varies too much from trial to trial"
+                reasons[name] = UNSTEADY
         return reasons
+
+
+@outermost_jit
+def _compiled(formula: Formula, settings: Any) -> dict[str, Array]:
+    return formula.evaluate(settings)

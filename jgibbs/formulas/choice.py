@@ -1,23 +1,18 @@
 """Asking each formula in turn."""
 
-import dataclasses
-import functools
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 from jaxtyping import Array
 
-from jgibbs.compiler.digest import array_digest, holds_foreign_code
-from jgibbs.compiler.precision import precision
-from jgibbs.compiler.programs import current_run, outermost_jit
 from jgibbs.errors import InputError
 from jgibbs.formulas.base import Formula, NoFormula
 from jgibbs.formulas.mean_estimation import ExactMean
 from jgibbs.formulas.proportional import ProportionalGibbs, ProportionalLimit
-from jgibbs.formulas.regression import ExactRegression
+from jgibbs.formulas.regression import ExactRegression, ProportionalRegression
+from jgibbs.formulas.solving import solution
 from jgibbs.formulas.two_stage import TwoStageLimit
 from jgibbs.simulation import Experiment
 
@@ -27,7 +22,10 @@ FORMULAS: list[Formula] = [
     TwoStageLimit(),
     ProportionalLimit(),
     ProportionalGibbs(),
+    ProportionalRegression(),
 ]
+
+_WORTH_ASKING = 0.3  # the largest rough error of a formula that is asked for a second opinion
 
 Reasons = list[tuple[str, str]]  # a formula's name, and why it does not apply
 
@@ -40,12 +38,14 @@ class Prediction(NamedTuple):
         formula: that formula, or None.
         note: why there is none, or why it withholds a statistic.
         covered: the statistics that a formula could give, whether or not it holds here.
+        corrections: the part of each value that makes up for finite sizes.
     """
 
     values: dict[str, float]
     formula: Formula | None = None
     note: str = ""
     covered: frozenset[str] = frozenset()
+    corrections: Mapping[str, float] = {}
 
     @property
     def name(self) -> str:
@@ -67,8 +67,8 @@ def predict(
     Example:
         >>> import jgibbs as jg
         >>> experiment = jg.Experiment(jg.GaussianMixture(d=2), jg.Logistic(), n=10)
-        >>> print(predict(experiment).note)
-        proportional: needs d ≥ 20; large-n limit: needs n ≥ 20
+        >>> print(predict(experiment).note.split("; ")[0])
+        proportional: the fit varies too much from trial to trial
     """
     readers, refusals = _read(experiment, FORMULAS if formulas is None else formulas)
     offers = {formula: formula.statistics(experiment) for formula in readers}
@@ -80,24 +80,45 @@ def predict(
         return formula.rough_error(readers[formula]), -len(offers[formula]) if statistics else 0
 
     failures: Reasons = []
-    covered = frozenset[str]()
+    best, covered = Prediction({}), frozenset[str]()
     for formula in sorted(readers, key=rank):
-        if not offers[formula] or any(formula.name == name for name, _ in failures):
+        if not offers[formula] or formula.name in (best.name, *dict(failures)):
+            continue
+        # Another is asked only for the sake of what the best so far withholds.
+        withheld = offers[formula] & best.covered - best.values.keys()
+        if best.values and not (withheld and rank(formula)[0] < _WORTH_ASKING):
             continue
         covered |= offers[formula]
         try:
-            return _prediction(formula, readers[formula], offers[formula])
+            found = _prediction(formula, readers[formula], offers[formula])
         except NoFormula as error:
             failures.append((formula.name, str(error)))
+            continue
+        if not best.values or _merit(found, best) > _merit(best, found):
+            best = found
+    if best.values:
+        return best
     return Prediction({}, None, _note(experiment, refusals + failures), covered)
+
+
+def predict_each(
+    experiments: Sequence[Experiment],
+    statistics: Collection[str] | None = None,
+    formulas: Sequence[Formula] | None = None,
+) -> list[Prediction]:
+    """As `predict`. The longest runs are solved first, since they hold the shorter ones."""
+    order = sorted(range(len(experiments)), key=lambda i: -experiments[i].method.round_count)
+    found = {i: predict(experiments[i], statistics, formulas) for i in order}
+    return [found[i] for i in range(len(experiments))]
 
 
 def as_function(experiment: Experiment, *names: str) -> Callable[..., dict[str, Array]]:
     """The formula that holds for an experiment, as a differentiable function of some settings.
 
-    Validity is judged at the experiment as it is given, so ask `predict` again at an optimum.
-    The function follows its caller's precision, works under `jit`, and gives NaN where no fixed
-    point is found. For a few settings, `jax.jacfwd` compiles twice as fast as `jax.grad`.
+    Validity and the correction for finite sizes are those of the experiment as it is given, so ask
+    `predict` again at an optimum. The function follows its caller's precision, works under `jit`,
+    and gives NaN where no fixed point is found. For a few settings, `jax.jacfwd` compiles twice as
+    fast as `jax.grad`.
 
     Args:
         experiment: the experiment.
@@ -137,9 +158,15 @@ def as_function(experiment: Experiment, *names: str) -> Callable[..., dict[str, 
         if extra := settings.keys() - start.keys():
             raise InputError(f"{min(extra)} is not among the settings that were named to move")
         values = formula.evaluate(formula.read(experiment.set(**settings)))
-        return {name: values[name] for name in found.values}
+        return {name: values[name] + found.corrections[name] for name in found.values}
 
     return function
+
+
+def _merit(one: Prediction, other: Prediction) -> tuple[bool, int]:
+    """How much it shows of what both could, with the gen-error first."""
+    shown = one.values.keys() & other.covered
+    return "gen_error" in shown, len(shown)
 
 
 def _read(
@@ -164,9 +191,9 @@ def _note(experiment: Experiment, reasons: Reasons) -> str:
 
 def _prediction(formula: Formula, settings: Any, names: set[str]) -> Prediction:
     formula.check(settings)
-    leaves, structure = jax.tree.flatten(settings)
-    run = current_run() if holds_foreign_code(settings) else ""  # a user's loss may have changed
-    values = _values(formula, structure, tuple(map(_hashable, leaves)), run)
+    values = solution(formula, settings)
+    corrections = {name: values.get(f"{name}_correction", 0.0) for name in names & values.keys()}
+    values = values | {name: values[name] + more for name, more in corrections.items()}
     doubts = {
         name: why for name, why in formula.withhold(settings, values).items() if name in names
     }
@@ -175,30 +202,4 @@ def _prediction(formula: Formula, settings: Any, names: set[str]) -> Prediction:
     if not given:
         raise NoFormula(next(iter(doubts.values()), "it gives no number here"))
     note = "; ".join(f"no {name}: {why}" for name, why in doubts.items())
-    return Prediction(given, formula, note, frozenset(names))
-
-
-@dataclasses.dataclass(frozen=True)
-class _Array:
-    """A key for an array. It makes no copy, as cells may share a large covariance."""
-
-    shape: tuple[int, ...]
-    digest: str
-    value: Any = dataclasses.field(compare=False)
-
-
-def _hashable(leaf: Any) -> Any:
-    return _Array(leaf.shape, array_digest(leaf), leaf) if eqx.is_array(leaf) else leaf
-
-
-@functools.lru_cache(1024)  # cells share their baselines
-def _values(formula: Formula, structure: Any, leaves: tuple, run: str) -> dict[str, float]:
-    restored = [x.value if isinstance(x, _Array) else x for x in leaves]
-    with precision("float64"):
-        values = jax.device_get(_evaluate(formula, jax.tree.unflatten(structure, restored)))
-    return {name: float(value) for name, value in values.items()}
-
-
-@outermost_jit
-def _evaluate(formula: Formula, settings: Any) -> dict[str, Array]:
-    return formula.evaluate(settings)
+    return Prediction(given, formula, note, frozenset(names), corrections)

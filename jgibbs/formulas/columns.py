@@ -11,13 +11,11 @@ from scipy.special import stdtrit
 
 from jgibbs import theory
 from jgibbs.compiler.precision import precision
-from jgibbs.compiler.programs import outermost_jit
 from jgibbs.core import BLOCK_SIZE
 from jgibbs.errors import InputError
 from jgibbs.formulas.base import ACCURACY, NoFormula
-from jgibbs.formulas.choice import FORMULAS, Prediction, predict
-from jgibbs.formulas.proportional import FEWEST_FEATURES
-from jgibbs.formulas.reading import floats, read_world, refuse_nonzero, refuse_unlabeled_changes
+from jgibbs.formulas.choice import FORMULAS, Prediction, predict, predict_each
+from jgibbs.formulas.reading import read_changes, read_world, refuse_nonzero
 from jgibbs.methods import FixedScores, Supervised
 from jgibbs.results import statistics_of
 from jgibbs.results.names import cell_labels
@@ -30,8 +28,8 @@ _RATES = ("error_rate", "keep_rate")
 # These may be all but 0, so they are judged on the scale of the whole that they belong to.
 _PART_OF = dict.fromkeys(["cross_cov", "gen_from_skl", "gen_from_partition"], "gen_error")
 _PART_OF |= {"shift_gap": "gen_error", "log_partition_gap": "skl"}
-
-_bayes_error = outermost_jit(theory.bayes_error)
+# The Bayes limit is off by the order of 1/d, and has no finer estimate of its error.
+_FEWEST_FEATURES = 20
 
 
 def formula_columns(cells: Sequence[Experiment], statistics: Collection[str]) -> dict[str, Any]:
@@ -39,7 +37,7 @@ def formula_columns(cells: Sequence[Experiment], statistics: Collection[str]) ->
 
     A numeric column is left out if no formula covers it, and is NaN where that does not hold.
     """
-    found = [predict(cell, statistics) for cell in cells]
+    found = predict_each(cells, statistics)
     compared = [name for name in _COMPARED if name in statistics]
     baselines = [_with_all_labels(*pair, compared) for pair in zip(cells, found, strict=True)]
     columns: dict[str, Any] = {
@@ -100,7 +98,7 @@ def _with_all_labels(cell: Experiment, own: Prediction, statistics: list[str]) -
         twin = cell.set(method=Supervised(), n=cell.n + cell.m, lam=0, eta=None)
     except InputError:  # a table may have too few rows
         return Prediction({})
-    # The cell's own formula is compiled already.
+    # The cell's own formula comes first, so that the two columns err alike.
     first = predict(twin, statistics, [own.formula] if own.formula else [])
     return first if first.values else predict(twin, statistics, FORMULAS)
 
@@ -109,7 +107,7 @@ def bayes_error(experiment: Experiment) -> float:
     """`theory.bayes_error`, or NaN where it does not describe the problem or bound the learner."""
     try:
         world = read_world(experiment)
-        refuse_unlabeled_changes(experiment)
+        read_changes(experiment).refuse_any()
         refuse_nonzero(flip=world.flip)
     except NoFormula:
         return math.nan
@@ -117,8 +115,8 @@ def bayes_error(experiment: Experiment) -> float:
     knows_more = method.needs_true_labels or method.needs_other_rows or experiment.prior is not None
     fixed_teacher = isinstance(getattr(method, "teacher_model", None), FixedScores)
     knows_more = knows_more or method.pools > 1 or fixed_teacher
-    if knows_more or world.class_prior != 0.5 or world.d < FEWEST_FEATURES:
+    if knows_more or world.class_prior != 0.5 or world.d < _FEWEST_FEATURES:
         return math.nan
-    n, lam = floats(experiment.n, experiment.m / experiment.n)
+    n, lam = experiment.n, experiment.m / experiment.n
     with precision("float64"):
-        return float(_bayes_error(n, lam, world.sigma, world.d, world.norm))
+        return float(theory.bayes_error(n, lam, world.sigma, world.d, world.norm))

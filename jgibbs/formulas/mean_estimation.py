@@ -46,7 +46,7 @@ class ExactMean(Formula[Settings]):
         return set(theory.MeanEstimate._fields) - undescribed(experiment)
 
     def evaluate(self, settings: Settings) -> dict[str, Array]:
-        world, (n, lam, _, _, thresholds, abstain, _), alpha = settings
+        world, (n, lam, _, thresholds, abstain, *_), alpha = settings
         return theory.mean_estimation(
             n, lam * n, world.sigma, world.d, thresholds[0], abstain, alpha, world.norm
         )._asdict()

@@ -9,7 +9,6 @@ import math
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jgibbs.core import Change, Model, Part, Setting, is_traced
@@ -19,7 +18,8 @@ from jgibbs.methods import HardLabels, PseudoLabel, Supervised, TrueLabels
 from jgibbs.models import LinearModel, RidgeModel
 from jgibbs.simulation import Experiment
 from jgibbs.theory import Abstain
-from jgibbs.theory.large_d import Pool, padded_rounds
+from jgibbs.theory._numerics import arrays_for, floats
+from jgibbs.theory._rounds import Pool
 
 _EXPERIMENT = ["data", "labeled", "unlabeled", "model", "method", "n", "lam", "eta", "alpha"]
 _EXPERIMENT += ["m", "held"]
@@ -38,6 +38,7 @@ _MIXTURE = [
     "covariance",
 ]
 _PSEUDO_LABEL = ["threshold", "confidence", "abstain", "labeler", "rounds", "pool"]
+_CHANGES = {ShiftPrior: "unlabeled_prior", Shift: "unlabeled_shift", Outliers: "outliers"}
 
 
 class World(NamedTuple):
@@ -68,7 +69,7 @@ class Mixture(NamedTuple):
 
 
 def read_mixture(experiment: Experiment) -> Mixture:
-    """A formula that uses the unlabeled rows also has to call `refuse_unlabeled_changes`."""
+    """The test population and the labeled rows. `read_changes` gives the unlabeled ones."""
     data = _two_classes(experiment)
     means, covariance, d = data.mean, data.covariance, data.noisy_features
     if means is None:
@@ -116,6 +117,15 @@ def read_world(experiment: Experiment) -> World:
     return World(*floats(d, norm, sigma, share, data.intercept, flip))
 
 
+def read_direction(experiment: Experiment) -> Setting:
+    """μ/‖μ‖ for the classes of `read_world`, or 0 if μ is."""
+    data = _two_classes(experiment)
+    xp, d = arrays_for(data), data.noisy_features
+    if data.mean is None:
+        return np.full(d, d**-0.5) * (1 if data.mu is None else xp.sign(data.mu))
+    return data.mean / xp.where(norm := xp.linalg.norm(data.mean), norm, 1)
+
+
 def read_flip(experiment: Experiment) -> Setting:
     """The chance that a labeled row's label is wrong, if nothing else sets those rows apart."""
     flip = 0.0
@@ -127,21 +137,32 @@ def read_flip(experiment: Experiment) -> Setting:
     return flip
 
 
-def refuse_unlabeled_changes(experiment: Experiment) -> None:
-    """The unlabeled rows must come from the test population, or from changes that leave it so."""
+class Changes(NamedTuple):
+    """How the unlabeled rows differ from the test population. Each is None where they do not."""
+
+    prior: Setting = None
+    shift: Setting = None
+    outliers: Setting = None
+
+    def refuse_any(self) -> None:
+        for name, value in zip(_CHANGES.values(), self, strict=True):
+            if value is not None:
+                raise NoFormula(f"does not cover {name}")
+
+
+def read_changes(experiment: Experiment) -> Changes:
+    found: dict[type, Setting] = {}
     for change in _changes(experiment, "unlabeled"):
-        if type(change) is ShiftPrior:
-            refuse_unread(change, ["unlabeled_prior"])
-            own = _positive_share(experiment.get("data").class_prior)
-            if not is_at(_positive_share(change.unlabeled_prior), own):
-                raise NoFormula("does not cover unlabeled_prior")
-        elif type(change) is Shift:
-            refuse_unread(change, ["unlabeled_shift"])
-            refuse_nonzero(unlabeled_shift=change.unlabeled_shift)
-        elif type(change) is Outliers:
-            refuse_unread(change, [])
-        else:
+        if (name := _CHANGES.get(type(change))) is None:
             raise NoFormula(f"does not cover {type(change).__name__}")
+        refuse_unread(change, [name])
+        value, unchanged = getattr(change, name), 0.0
+        if type(change) is ShiftPrior:
+            value, unchanged = map(_positive_share, (value, experiment.get("data").class_prior))
+        if type(change) in found or (type(change) is Outliers and found.get(Shift) is not None):
+            raise NoFormula("covers each change once, and a shift only after any outliers")
+        found[type(change)] = None if is_at(value, unchanged) else floats(value)[0]
+    return Changes(*map(found.get, _CHANGES))
 
 
 def _changes(experiment: Experiment, name: str) -> tuple[Change, ...]:
@@ -161,27 +182,36 @@ class Training(NamedTuple):
     n: Setting
     lam: Setting
     eta: Setting
-    rounds: Setting
-    # Padded, so that few counts of rounds need their own program.
+    # One for each round.
     thresholds: Setting
     abstain: Abstain = "drop"
     pool: Pool = "same"
+    changes: Changes = Changes()
+    # The model of round 0, if it is not the student's.
+    teacher: Any = None
+
+    @property
+    def rounds(self) -> int:
+        return len(self.thresholds)
 
 
 def read_training(experiment: Experiment) -> Training:
     method, n, m = experiment.method, experiment.n, experiment.m
     if type(method) is Supervised:
         refuse_unread(method, [])
-        return _supervised(n)
+        return supervised(n)
     if type(method) is not PseudoLabel:
         raise NoFormula(f"does not cover the method {type(method).__name__}")
     labeler, eta = method.labeler, m / n if experiment.eta is None or not m else experiment.eta
     if method.rounds == 0:
-        refuse_unread(method, [*_PSEUDO_LABEL, "gate", "weak", "strong"])
-        return _supervised(n)
+        refuse_unread(method, [*_PSEUDO_LABEL, "teacher_model", "gate", "weak", "strong"])
+        return supervised(n)._replace(teacher=method.teacher_model)
     try:
-        refuse_unlabeled_changes(experiment)
-        refuse_unread(method, _PSEUDO_LABEL)
+        changes = read_changes(experiment)
+        if not m or type(labeler) is TrueLabels:  # both reduce to supervised learning
+            changes.refuse_any()
+            refuse_unread(method, _PSEUDO_LABEL)
+        refuse_unread(method, [*_PSEUDO_LABEL, "teacher_model"])
         if type(labeler) not in (HardLabels, TrueLabels):
             raise NoFormula(f"does not cover the labeler {type(labeler).__name__}")
         refuse_unread(labeler, [])
@@ -189,30 +219,34 @@ def read_training(experiment: Experiment) -> Training:
     except NoFormula:
         if m:
             raise
-        return _supervised(n)
+        return supervised(n)
     if type(labeler) is TrueLabels:
         if m and not (
             is_at(thresholds, 0) and is_at(eta, m / n) and is_at(read_flip(experiment), 0)
         ):
             raise NoFormula("covers true labels only with no threshold, no flip, and eta = m/n")
-        return _supervised(n + m)
+        return supervised(n + m)
     # With no row rejected the two rules agree, and so can share a program.
     abstain = "drop" if is_at(thresholds, 0) else method.abstain
-    padding = padded_rounds(method.rounds) - method.rounds
-    padded = arrays_for(thresholds).pad(thresholds, (0, padding))
     pool = method.pool if m and method.rounds > 1 else "same"  # one round's rows are always new
-    return Training(*floats(n, m / n, eta, method.rounds, padded), abstain, pool)  # type: ignore[call-arg]
+    return Training(
+        *floats(n, m / n, eta, thresholds), abstain, pool, changes, method.teacher_model
+    )  # type: ignore[call-arg]
 
 
 def read_one_round(experiment: Experiment) -> Training:
     """As `read_training`, for a formula that knows one round at η = m/n."""
     training = read_training(experiment)
+    training.changes.refuse_any()
+    if training.teacher is not None:
+        raise NoFormula("does not cover teacher_model")
     if training.rounds > 1 and experiment.m:
         raise NoFormula("covers only one round")
     if not is_at(training.eta, training.lam):
         raise NoFormula("covers only eta = m/n")
     # With no unlabeled row every round has the same teacher, and the last one's rule is measured.
-    return training._replace(thresholds=training.thresholds[max(int(training.rounds) - 1, 0), None])
+    last = training.thresholds[-1:] if training.rounds else np.zeros(1)
+    return training._replace(thresholds=last)
 
 
 def undescribed(experiment: Experiment) -> set[str]:
@@ -224,25 +258,24 @@ def undescribed(experiment: Experiment) -> set[str]:
     return lost
 
 
-def read_linear_model(experiment: Experiment) -> LinearModel:
+def read_linear_model(model: Model, otherwise: str = "") -> LinearModel:
     """A convex loss of the score w·x, under a ridge and no other penalty."""
-    model: Model = experiment.model
     if not (isinstance(model, LinearModel) and model.convex):
-        raise NoFormula
+        raise NoFormula(otherwise)
     if type(model).penalty is not RidgeModel.penalty:
         raise NoFormula("covers no penalty but the ridge")
     return model
 
 
-def _supervised(n: int) -> Training:
-    return Training(*floats(n, 0, 0, 0, [0, 0, 0]))  # type: ignore[call-arg]
+def supervised(n: Setting) -> Training:
+    return Training(*floats(n, 0, 0, []))  # type: ignore[call-arg]
 
 
 def _thresholds(method: PseudoLabel) -> Setting:
     xp, value = arrays_for(method), 0.0 if method.threshold is None else method.threshold
     if (p := method.confidence) is not None:
-        value = xp.where(p < 0.5, 0, xp.log(p / (1 - p)))
-    value = xp.atleast_2d(value)
+        value = xp.log(p / (1 - p))
+    value = xp.atleast_2d(xp.where(value < 0, 0, value))  # either keeps every row
     if value.shape[1] > 1 and (is_traced(value) or np.any(value != value[:, :1])):
         raise NoFormula("does not cover a threshold for each class")
     return xp.broadcast_to(value[:, 0], method.rounds)
@@ -265,16 +298,6 @@ def is_at(value: Setting, target: Any) -> bool:
     return not is_traced((value, target)) and bool(
         np.all(np.abs(value - target) <= 1e-9 * abs(target))
     )
-
-
-def floats(*values: Any) -> list[Setting]:
-    """As arrays, so that new values compile nothing."""
-    return [arrays_for(value).asarray(value, float) for value in values]
-
-
-def arrays_for(value: Any) -> Any:
-    """NumPy for a concrete value, on which JAX would compile each operation."""
-    return jnp if is_traced(value) else np
 
 
 def _is_default(part: Part, field: dataclasses.Field) -> bool:

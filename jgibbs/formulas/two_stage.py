@@ -1,14 +1,16 @@
 """The two-stage expansion, for many labeled rows."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.stats import norm as normal
 from jaxtyping import Array
 
 from jgibbs import theory
+from jgibbs.compiler.programs import outermost_jit
 from jgibbs.formulas.base import Formula, NoFormula
 from jgibbs.formulas.reading import (
     Training,
@@ -21,12 +23,14 @@ from jgibbs.formulas.reading import (
 )
 from jgibbs.models import LinearModel
 from jgibbs.simulation import Experiment
+from jgibbs.theory._numerics import normal_density
+from jgibbs.theory._population import Derivatives, Rows, mixture
+from jgibbs.theory.expansion import expand
 
-# Smaller problems are not worth compiling for.
-FEWEST_ROWS = 20
-FEWEST_ENTRIES = 100
 # Beyond this relative bias of the fit, the next order is no guide.
 _MOST_BIAS = 0.2
+# The loss is compiled for this many scores, which is the most that the quadrature has.
+_SCORES = 1536
 
 
 class Settings(NamedTuple):
@@ -41,7 +45,7 @@ class TwoStageLimit(Formula[Settings]):
     name = "large-n limit"
 
     def read(self, experiment: Experiment) -> Settings:
-        model = read_linear_model(experiment)
+        model = read_linear_model(experiment.model)
         world, training = read_world(experiment), read_one_round(experiment)
         refuse_nonzero(intercept=world.intercept, flip=world.flip)
         if experiment.finite_alpha:
@@ -55,21 +59,43 @@ class TwoStageLimit(Formula[Settings]):
         return names - undescribed(experiment)
 
     def evaluate(self, settings: Settings) -> dict[str, Array]:
-        world, (n, lam, _, _, (threshold,), abstain, _), model = settings
+        world, (n, lam, _, (threshold,), abstain, *_), model = settings
         result = theory.two_stage(
             lambda w, x, y: model.loss(w, x, y) + model.penalty(w),
             *(n, lam, world.sigma, world.d, threshold, abstain, world.norm, world.class_prior),
         )
-        return result._asdict() | _biases(settings, result)
+        return result._asdict()
+
+    def solve(self, settings: Settings) -> Iterator[tuple[Settings, dict[str, Any]]]:
+        world, (n, lam, _, (threshold,), abstain, *_), model = settings
+        population = mixture(world.norm, world.sigma, world.d, world.class_prior, threshold)
+        result = expand(partial(_differentiate, model), population, n, lam, abstain)
+        yield settings, result._asdict() | _biases(settings, result)
 
     def rough_error(self, settings: Settings) -> float:
         return float(4 * settings.world.d / settings.training.n)
 
-    def check(self, settings: Settings) -> None:
-        if settings.training.n < FEWEST_ROWS:
-            raise NoFormula(f"needs n ≥ {FEWEST_ROWS}")
-        if settings.training.lam and settings.training.n * settings.world.d < FEWEST_ENTRIES:
-            raise NoFormula(f"needs nd ≥ {FEWEST_ENTRIES}")
+
+@outermost_jit
+def _score_loss(model: LinearModel, score: Array, y: Array) -> Array:
+    def loss_and_slope(score: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda score: model.score_loss(score, y), (score,), (jnp.ones_like(score),))
+
+    (loss, slope), (_, curvature) = jax.jvp(loss_and_slope, (score,), (jnp.ones_like(score),))
+    return jnp.stack([loss, slope, curvature])
+
+
+def _loss_slope_and_curvature(model: LinearModel, score: Array, y: Array) -> np.ndarray:
+    """Only this is compiled. The rest of the expansion takes far longer to compile than to run."""
+    padded = (np.resize(part, _SCORES) for part in np.broadcast_arrays(score, y))
+    return np.asarray(_score_loss(model, *padded))[:, : score.size].reshape(3, *score.shape)
+
+
+def _differentiate(model: LinearModel, rows: Rows, w: Array) -> Derivatives:
+    (x, y, weight), nu = rows, model.nu
+    loss, slope, curvature = _loss_slope_and_curvature(model, x @ w, y)
+    hessian = (weight * curvature * x.T) @ x + weight.sum() * nu * np.eye(len(w))
+    return Derivatives(weight @ (loss + nu / 2 * w @ w), slope[:, None] * x + nu * w, hessian)
 
 
 def _biases(settings: Settings, result: theory.TwoStage) -> dict[str, Array]:
@@ -79,18 +105,17 @@ def _biases(settings: Settings, result: theory.TwoStage) -> dict[str, Array]:
     the teacher and of the kept rows' weight. Their multiples were fitted to bound the errors of
     simulations.
     """
-    (d, norm, sigma, class_prior, *_), (n, lam, _, _, (threshold,), *_), model = settings
+    (d, norm, sigma, class_prior, *_), (n, lam, _, (threshold,), *_), model = settings
     teacher, student, keep = result.teacher_norm, result.student_norm, result.keep_rate
     z, y = np.linspace(-7, 7, 281), np.array([[-1.0], [1.0]])
-    shares = jnp.stack([1 - class_prior, class_prior])[:, None]
+    shares = np.stack([1 - class_prior, class_prior])[:, None]
     along = y * norm + sigma * z
 
     def mean(values: Array) -> Array:
-        return jnp.vdot(shares * np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum(), values)
+        return np.vdot(shares * np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum(), values)
 
-    def derivatives(length: Array) -> tuple[Array, Array]:
-        slope = jax.grad(lambda score: model.score_loss(score, y + 0 * score).sum())
-        return jax.jvp(slope, (length * along,), (jnp.ones_like(along),))
+    def derivatives(length: Array) -> np.ndarray:
+        return _loss_slope_and_curvature(model, length * along, y)[1:]
 
     # The teacher's variance along μ and across it, over its squared length.
     slope, curvature = derivatives(teacher)
@@ -103,8 +128,8 @@ def _biases(settings: Settings, result: theory.TwoStage) -> dict[str, Array]:
     leverage = d * sparsity * sigma**2 * mean(curvature) / stiffness
 
     # The keep rate's slope in the log of the teacher's length, and its effect on log(1 + λ·keep).
-    cut = jnp.minimum(threshold / teacher, norm + 40 * sigma)
-    keep_slope = cut * normal.pdf(cut, y * norm, sigma).sum()
+    cut = np.minimum(threshold / teacher, norm + 40 * sigma)
+    keep_slope = cut * normal_density((cut - y * norm) / sigma).sum() / sigma
     weight = lam / (1 + lam * keep)
     kept = (weight * keep_slope) ** 2 * length_variance
     kept += weight * keep * (1 - keep) / (n * (1 + lam * keep))
@@ -116,11 +141,11 @@ def _biases(settings: Settings, result: theory.TwoStage) -> dict[str, Array]:
     slope, curvature = derivatives(student)
     noise = result.excess_risk - result.excess_bias
     student_variance = 2 * noise / (student**2 * (sigma**2 * mean(curvature) + model.nu))
-    stretching = jnp.abs(student * (mean(slope * along) + model.nu * student))
+    stretching = abs(student * (mean(slope * along) + model.nu * student))
     risk = 1.6 * noise * bias + 0.35 * stretching * (student_variance + bias)
 
-    tail = cut * jnp.abs(cut - norm) / sigma**2
-    gen_error = jnp.abs(result.gen_error) * bias
+    tail = cut * abs(cut - norm) / sigma**2
+    gen_error = abs(result.gen_error) * bias
     biases = {
         "gen_error": gen_error,
         "train_risk": risk + gen_error,
@@ -128,4 +153,4 @@ def _biases(settings: Settings, result: theory.TwoStage) -> dict[str, Array]:
         "excess_risk": risk,
         "keep_rate": keep_slope * (2 * tail * length_variance + (teacher_variance + leverage) / 2),
     }
-    return {f"{k}_bias": jnp.where(bias <= _MOST_BIAS, v, jnp.inf) for k, v in biases.items()}
+    return {f"{k}_bias": np.where(bias <= _MOST_BIAS, v, np.inf) for k, v in biases.items()}

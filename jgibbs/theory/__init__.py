@@ -22,6 +22,7 @@ from jgibbs.theory.expansion import (
 )
 from jgibbs.theory.large_d import Proportional, bayes_error, proportional, proportional_mixture
 from jgibbs.theory.large_d_gibbs import ProportionalGibbs, proportional_gibbs
+from jgibbs.theory.large_d_regression import ProportionalRegression, proportional_regression
 from jgibbs.theory.mean import (
     REGIMES,
     MeanEstimate,
@@ -56,6 +57,7 @@ __all__ = [
     "PrintedMean",
     "Proportional",
     "ProportionalGibbs",
+    "ProportionalRegression",
     "SupervisedMean",
     "TwoStage",
     "bayes_error",
@@ -80,6 +82,7 @@ __all__ = [
     "proportional",
     "proportional_gibbs",
     "proportional_mixture",
+    "proportional_regression",
     "proposition_1",
     "proposition_3",
     "supervised_mean",

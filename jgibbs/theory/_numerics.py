@@ -1,22 +1,42 @@
-"""Casting, checks of arguments, quadrature and root finding that the formulas share."""
+"""Casting, checks of arguments, quadrature and root finding that the formulas share.
 
+The two limits take seconds to compile and a few hundredths of a second to solve. So their equations
+are written for either NumPy or JAX, and `arrays_for` picks JAX only for values that are traced.
+"""
+
+import functools
+import math
 from collections.abc import Callable, Collection
-from typing import Literal, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.special
 import numpy as np
+import scipy.special
 from jaxtyping import Array, ArrayLike, Float, Scalar
 
+from jgibbs.compiler.tracing import is_traced
 from jgibbs.errors import InputError
 
 Abstain = Literal["drop", "zero"]
 
-MarginLoss = Callable[[Array], Array]
+T = TypeVar("T")
 Vector = Float[Array, " unknowns"]
 
-_MOST_ROOT_STEPS = 200
-_MOST_NEWTON_STEPS = 60
+_MOST_STEPS = 150
+
+_legendre = functools.cache(np.polynomial.legendre.leggauss)
+
+
+def arrays_for(*values: Any) -> Any:
+    """NumPy for concrete values, on which JAX would compile each operation."""
+    return jnp if is_traced(values) else np
+
+
+def floats(*values: Any) -> list[Array]:
+    """Each as an array: in NumPy's float64, or in JAX's present precision if it is traced."""
+    return [arrays_for(value).asarray(value, float) for value in values]
 
 
 def as_floats(*values: ArrayLike) -> tuple[Array, ...]:
@@ -38,60 +58,64 @@ def gauss_legendre(
     low: Float[Array, "*batch"], high: Float[Array, "*batch"], size: int
 ) -> tuple[Float[Array, "*batch size"], Float[Array, "*batch size"]]:
     """Nodes and weights for each interval [low, high], along a new last axis."""
-    nodes, weights = (jnp.asarray(a, low.dtype) for a in np.polynomial.legendre.leggauss(size))
+    nodes, weights = (a.astype(low.dtype) for a in _legendre(size))
     half = (high - low)[..., None] / 2
     return low[..., None] + half * (nodes + 1), half * weights
 
 
-def normal_grid(dtype: np.dtype, size: int = 321) -> tuple[Array, Array]:
+def normal_grid(size: int = 321) -> tuple[np.ndarray, np.ndarray]:
     """The trapezoid rule for a standard normal. It copes with a bend far narrower than 1."""
     z = np.linspace(-8, 8, size)
     weights = np.exp(-(z**2) / 2)
-    return jnp.asarray(z, dtype), jnp.asarray(weights / weights.sum(), dtype)
+    return z, weights / weights.sum()
 
 
-def derivative(function: MarginLoss) -> MarginLoss:
-    """The derivative of an elementwise function."""
-    return lambda x: jax.jvp(function, (x,), (jnp.ones_like(x),))[1]
+def normal_density(z: Array) -> Array:
+    return arrays_for(z).exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
 
 
-def proximal_slope(loss: MarginLoss, margin: Array, step: Array) -> Array:
-    """The root s of s = ℓ′(margin − step·s), elementwise. At a kink it is a subgradient."""
-    slope, eps = derivative(loss), jnp.finfo(margin.dtype).eps
+def special_for(*values: Any) -> Any:
+    """The special functions that go with `arrays_for`."""
+    return jax.scipy.special if is_traced(values) else scipy.special
 
-    def equation(s: Array) -> Array:
-        moved = margin - step * s
-        miss = s - slope(moved)
-        # A root that leaves a gap sits on a kink, and stays there when the arguments move.
-        on_kink = jnp.abs(miss) > eps**0.3 * (1 + jnp.abs(s))
-        return jnp.where(on_kink, jax.lax.stop_gradient(moved) - moved, miss)
 
-    def advance(state: tuple) -> tuple:
-        s, low, high, last, steps = state
-        value, curvature = jax.jvp(slope, (margin - step * s,), (jnp.broadcast_to(step, s.shape),))
-        low, high = jnp.where(s < value, s, low), jnp.where(s > value, s, high)
-        # Newton's method, with bisection wherever its steps stop shrinking.
-        change = (value - s) / (1 + curvature)
-        safe = (low <= s + change) & (s + change <= high) & (jnp.abs(change) <= 0.9 * last)
-        change = jnp.where(safe, change, (low + high) / 2 - s)
-        change = jnp.where(unfinished(state), change, 0)
-        return s + change, low, high, jnp.abs(change), steps + 1
+def solve_linear(matrix: Array, right: Array) -> Array:
+    """It is not finite for a singular matrix, as in JAX."""
+    try:
+        return arrays_for(matrix, right).linalg.solve(matrix, right)
+    except np.linalg.LinAlgError:
+        return np.nan * right
 
-    def unfinished(state: tuple) -> Array:
-        return state[3] > eps**0.7 * jnp.abs(state[0]) + eps**2
 
-    def solve(_: Callable, zero: Array) -> Array:
-        bound = 2 * slope(margin)
-        state = jax.lax.while_loop(
-            lambda state: (state[-1] < _MOST_ROOT_STEPS) & unfinished(state).any(),
-            advance,
-            (zero, jnp.minimum(bound, 0), jnp.maximum(bound, 0), zero + jnp.inf, 0),
-        )
-        return jnp.where(unfinished(state), jnp.nan, state[0])
+def while_loop(go_on: Callable[[T], Any], advance: Callable[[T], T], state: T) -> T:
+    if is_traced(state):
+        return jax.lax.while_loop(go_on, advance, state)
+    while go_on(state):
+        state = advance(state)
+    return state
 
+
+def root(
+    residual: Callable[[Vector], Vector],
+    start: Vector,
+    search: Callable[[Callable[[Vector], Vector], Vector], Vector],
+) -> Vector:
+    """`search(residual, start)`, with the implicit derivative of a root."""
+    if not is_traced(start):
+        return search(residual, start)
     return jax.lax.custom_root(
-        equation, jnp.zeros_like(margin), solve, lambda linear, b: b / linear(jnp.ones_like(b))
+        residual, start, search, lambda linear, b: jnp.linalg.solve(jax.jacfwd(linear)(b), b)
     )
+
+
+class _Iterate(NamedTuple):
+    x: Vector
+    # The step that led to x, and the residual before it.
+    step: Vector
+    miss: Vector
+    jacobian: Float[Array, "unknowns unknowns"]
+    error: Scalar
+    steps: Array
 
 
 def fixed_point(
@@ -100,29 +124,29 @@ def fixed_point(
     """The x with update(x) = x, or NaN. `units` gives the size of a large change in each entry.
 
     Each step is an implicit Euler step along x′ = update(x) − x, which is longer the smaller the
-    residual. So it follows the damped iteration from afar, and ends as Newton's method.
+    residual. So it follows the damped iteration from afar, and ends as Broyden's method.
     """
-    # Newton's last step leaves about the square of this.
-    tolerance = jnp.finfo(start.dtype).eps ** 0.35
+    xp = arrays_for(start)
+    tolerance, identity = np.finfo(start.dtype).eps ** 0.5, np.eye(len(start))
 
-    def solve(residual: Callable[[Vector], Vector], start: Vector) -> Vector:
-        def advance(state: tuple[Vector, Scalar, Array]) -> tuple[Vector, Scalar, Array]:
-            x, _, steps = state
-            jacobian, miss = jax.jacfwd(lambda x: (residual(x),) * 2, has_aux=True)(x)
-            unit = units(x)
-            size = jnp.abs(miss / unit).max()
-            step = jnp.linalg.solve(jnp.minimum(size, 1) * jnp.eye(len(x)) - jacobian, miss)
-            length = jnp.abs(step / unit).max()
-            return x + step / jnp.maximum(length, 1), jnp.maximum(size, length), steps + 1
+    def search(residual: Callable[[Vector], Vector], start: Vector) -> Vector:
+        def advance(at: _Iterate) -> _Iterate:
+            miss, unit = residual(at.x), units(at.x)
+            size, moved = abs(miss / unit).max(), at.step / unit
+            unforeseen = miss - at.miss - at.jacobian @ at.step
+            along = moved / unit / xp.where(at.steps > 0, moved @ moved, 1)
+            jacobian = at.jacobian + xp.outer(unforeseen, along)
+            step = solve_linear(xp.minimum(size, 1) * identity - jacobian, miss)
+            length = abs(step / unit).max()
+            step /= xp.maximum(length, 1)
+            error = xp.maximum(size, length)
+            return _Iterate(at.x + step, step, miss, jacobian, error, at.steps + 1)
 
-        x, error, steps = jax.lax.while_loop(
-            lambda state: (state[2] < _MOST_NEWTON_STEPS) & (state[1] > tolerance),
-            advance,
-            (start, jnp.asarray(jnp.inf, start.dtype), jnp.asarray(0)),
+        zero, unknown = xp.zeros_like(start), xp.asarray(np.inf, float)
+        first = _Iterate(start, zero, zero, xp.asarray(-identity), unknown, xp.asarray(0))
+        last = while_loop(
+            lambda at: (at.steps < _MOST_STEPS) & (at.error > tolerance), advance, first
         )
-        return jnp.where(error <= tolerance, x, jnp.nan)
+        return xp.where(last.error <= tolerance, last.x, np.nan)
 
-    def solve_linear(linear: Callable[[Vector], Vector], b: Vector) -> Vector:
-        return jnp.linalg.solve(jax.jacfwd(linear)(b), b)
-
-    return jax.lax.custom_root(lambda x: update(x) - x, start, solve, solve_linear)
+    return root(lambda x: update(x) - x, start, search)

@@ -4,11 +4,18 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-from jax.scipy.stats import norm as normal
+import numpy as np
 from jaxtyping import Array, Float, Scalar
 
-from jgibbs.theory._numerics import Abstain, gauss_legendre
+from jgibbs.theory._numerics import (
+    Abstain,
+    arrays_for,
+    gauss_legendre,
+    normal_density,
+    root,
+    solve_linear,
+    while_loop,
+)
 
 Vector = Float[Array, " d"]
 Matrix = Float[Array, "d d"]
@@ -24,6 +31,25 @@ class Rows(NamedTuple):
     x: Float[Array, "rows d"]
     y: Float[Array, " rows"]
     weight: Float[Array, " rows"]
+
+
+class Derivatives(NamedTuple):
+    """A loss at some weights: its integral over some rows, each row's gradient, and the Hessian."""
+
+    risk: Scalar
+    gradients: Float[Array, "rows d"]
+    hessian: Matrix
+
+
+Differentiate = Callable[[Rows, Vector], Derivatives]
+
+
+def differentiate(loss: Loss, rows: Rows, w: Vector) -> Derivatives:
+    def total(w: Vector) -> Scalar:
+        return rows.weight @ jax.vmap(loss, (None, 0, 0))(w, rows.x, rows.y)
+
+    gradients = jax.vmap(jax.grad(loss), (None, 0, 0))(w, rows.x, rows.y)
+    return Derivatives(total(w), gradients, jax.hessian(total)(w))
 
 
 class Labeling(NamedTuple):
@@ -42,7 +68,7 @@ class Population(NamedTuple):
     multiplicity: Vector
 
     def trace(self, matrix: Matrix) -> Scalar:
-        return self.multiplicity @ jnp.diagonal(matrix)
+        return self.multiplicity @ matrix.diagonal()
 
 
 class Fit(NamedTuple):
@@ -55,30 +81,18 @@ class Fit(NamedTuple):
     training: Rows
 
 
-def fit(loss: Loss, population: Population, lam: Scalar, abstain: Abstain) -> Fit:
-    labeled = population.labeled
-    teacher = _minimise(loss, labeled, jnp.zeros_like(labeled.x[0]))
+def fit(at: Differentiate, population: Population, lam: Scalar, abstain: Abstain) -> Fit:
+    xp, labeled = arrays_for(lam), population.labeled
+    teacher = _minimise(at, labeled, xp.zeros_like(labeled.x[0]))
     pseudo, boundary = population.label_with(teacher)
     if abstain == "drop":
-        pseudo = pseudo._replace(weight=pseudo.weight * jnp.abs(pseudo.y))
+        pseudo = pseudo._replace(weight=pseudo.weight * abs(pseudo.y))
     training = Rows(
-        jnp.concatenate([labeled.x, pseudo.x]),
-        jnp.concatenate([labeled.y, pseudo.y]),
-        jnp.concatenate([labeled.weight, lam * pseudo.weight]) / (1 + lam),
+        xp.concatenate([labeled.x, pseudo.x]),
+        xp.concatenate([labeled.y, pseudo.y]),
+        xp.concatenate([labeled.weight, lam * pseudo.weight]) / (1 + lam),
     )
-    return Fit(teacher, _minimise(loss, training, teacher), pseudo, boundary, training)
-
-
-def risk(loss: Loss, rows: Rows, w: Vector) -> Scalar:
-    return rows.weight @ jax.vmap(loss, (None, 0, 0))(w, rows.x, rows.y)
-
-
-def gradients(loss: Loss, rows: Rows, w: Vector) -> Float[Array, "rows d"]:
-    return jax.vmap(jax.grad(loss), (None, 0, 0))(w, rows.x, rows.y)
-
-
-def hessian(loss: Loss, rows: Rows, w: Vector) -> Matrix:
-    return jax.hessian(risk, argnums=2)(loss, rows, w)
+    return Fit(teacher, _minimise(at, training, teacher), pseudo, boundary, training)
 
 
 def second_moment(rows: Rows, a: Float[Array, "rows d"], b: Float[Array, "rows d"]) -> Matrix:
@@ -87,17 +101,7 @@ def second_moment(rows: Rows, a: Float[Array, "rows d"], b: Float[Array, "rows d
 
 def covariance(rows: Rows, a: Float[Array, "rows d"], b: Float[Array, "rows d"]) -> Matrix:
     """Missing weight counts as rows where a = b = 0, which is what a dropped row contributes."""
-    return second_moment(rows, a, b) - jnp.outer(rows.weight @ a, rows.weight @ b)
-
-
-def _minimise(loss: Loss, rows: Rows, start: Vector) -> Vector:
-    def gradient(w: Vector) -> Vector:
-        return jax.grad(risk, argnums=2)(loss, rows, w)
-
-    def solve_linear(linear: Callable[[Vector], Vector], b: Vector) -> Vector:
-        return jnp.linalg.solve(jax.jacfwd(linear)(b), b)
-
-    return jax.lax.custom_root(gradient, start, _newton, solve_linear)
+    return second_moment(rows, a, b) - (rows.weight @ a)[:, None] * (rows.weight @ b)
 
 
 class _Iterate(NamedTuple):
@@ -108,26 +112,30 @@ class _Iterate(NamedTuple):
     tries: Array
 
 
-def _newton(gradient: Callable[[Vector], Vector], start: Vector) -> Vector:
+def _minimise(at: Differentiate, rows: Rows, start: Vector) -> Vector:
     """Newton's method, halving any step that fails to shrink the gradient. NaN if it stalls."""
+    xp = arrays_for(start)
+    one = xp.ones((), start.dtype)
 
-    def converged(at: _Iterate) -> Array:
-        small = at.step @ at.step <= jnp.finfo(start.dtype).eps * (1 + at.w @ at.w)
-        return small & jnp.isfinite(at.residual)
+    def converged(now: _Iterate) -> Array:
+        small = now.step @ now.step <= np.finfo(start.dtype).eps * (1 + now.w @ now.w)
+        return small & xp.isfinite(now.residual)
 
-    def advance(at: _Iterate) -> _Iterate:
-        w = at.w - at.damping * at.step
-        curvature, slope = jax.jacfwd(lambda v: (gradient(v),) * 2, has_aux=True)(w)
-        step = jnp.linalg.solve(curvature, slope)
-        accepted = _Iterate(w, step, one, slope @ slope, at.tries + 1)
-        rejected = at._replace(damping=at.damping / 2, tries=at.tries + 1)
-        better = accepted.residual < at.residual
-        return jax.tree.map(lambda a, b: jnp.where(better, a, b), accepted, rejected)
+    def advance(now: _Iterate) -> _Iterate:
+        w = now.w - now.damping * now.step
+        _, gradients, hessian = at(rows, w)
+        slope = rows.weight @ gradients
+        accepted = _Iterate(w, solve_linear(hessian, slope), one, slope @ slope, now.tries + 1)
+        rejected = now._replace(damping=now.damping / 2, tries=now.tries + 1)
+        better = accepted.residual < now.residual
+        return jax.tree.map(lambda a, b: xp.where(better, a, b), accepted, rejected)
 
-    one = jnp.ones((), start.dtype)
-    first = _Iterate(start, jnp.zeros_like(start), one, jnp.inf * one, jnp.asarray(0))
-    last = jax.lax.while_loop(lambda at: (at.tries < 60) & ~converged(at), advance, first)
-    return jnp.where(converged(last), last.w - last.step, jnp.nan)
+    def search(_: Callable[[Vector], Vector], start: Vector) -> Vector:
+        first = _Iterate(start, xp.zeros_like(start), one, np.inf * one, xp.asarray(0))
+        last = while_loop(lambda now: (now.tries < 60) & ~converged(now), advance, first)
+        return xp.where(converged(last), last.w - last.step, np.nan)
+
+    return root(lambda w: rows.weight @ at(rows, w).gradients, start, search)
 
 
 def mixture(
@@ -139,32 +147,33 @@ def mixture(
     along μ. The first coordinate is that direction, and the second stands for each of the other
     d − 1. Gradients are linear and Hessians quadratic in it, so the two nodes ±σ are exact.
     """
-    signs = jnp.array([-1, 1], norm.dtype)
-    centres, priors = signs * norm, jnp.stack([1 - class_prior, class_prior])
+    xp = arrays_for(norm)
+    signs = xp.array([-1, 1], norm.dtype)
+    centres, priors = signs * norm, xp.stack([1 - class_prior, class_prior])
 
     def in_plane(along: Array, y: Array, weight: Array) -> Rows:
-        along, y, weight, across = jnp.broadcast_arrays(
+        along, y, weight, across = xp.broadcast_arrays(
             along[..., None], y[..., None], weight[..., None] / 2, sigma * signs
         )
-        return Rows(jnp.stack([along.ravel(), across.ravel()], -1), y.ravel(), weight.ravel())
+        return Rows(xp.stack([along.ravel(), across.ravel()], -1), y.ravel(), weight.ravel())
 
     def panels(cuts: Float[Array, " cuts"], y: Float[Array, "#2 #panels"]) -> Rows:
         """Integrate each class between the cuts, so that no panel holds a change of label."""
-        edges = jnp.clip((cuts - centres[:, None]) / sigma, -_REACH, _REACH)
-        edges = jnp.pad(edges, ((0, 0), (1, 1)), constant_values=(-_REACH, _REACH))
+        edges = xp.clip((cuts - centres[:, None]) / sigma, -_REACH, _REACH)
+        edges = xp.pad(edges, ((0, 0), (1, 1)), constant_values=(-_REACH, _REACH))
         z, dz = gauss_legendre(edges[:, :-1], edges[:, 1:], _NODES)
-        weight = priors[:, None, None] * normal.pdf(z) * dz
+        weight = priors[:, None, None] * normal_density(z) * dz
         return in_plane(centres[:, None, None] + sigma * z, y[..., None], weight)
 
     def label_with(teacher: Vector) -> Labeling:
-        length, side = jnp.abs(teacher[0]), jnp.sign(teacher[0])
+        length, side = xp.abs(teacher[0]), xp.sign(teacher[0])
         # No row lies beyond this cap, and it keeps T = ∞ finite.
-        margin = jnp.minimum(threshold, (norm + 40 * sigma) * length) / length
+        margin = xp.minimum(threshold, (norm + 40 * sigma) * length) / length
         # The cut at 0 puts nodes where a steep loss bends.
-        cuts = margin * jnp.array([-1, 0, 1], norm.dtype)
-        pseudo = panels(cuts, side * jnp.array([[-1, 0, 0, 1]], norm.dtype))
-        density = normal.pdf(margin * signs[:, None], centres, sigma) @ priors
+        cuts = margin * xp.array([-1, 0, 1], norm.dtype)
+        pseudo = panels(cuts, side * xp.array([[-1, 0, 0, 1]], norm.dtype))
+        density = normal_density((margin * signs[:, None] - centres) / sigma) @ priors / sigma
         return Labeling(pseudo, in_plane(margin * signs, side * signs, density / length))
 
-    labeled = panels(jnp.zeros(1, norm.dtype), signs[:, None])
-    return Population(labeled, label_with, jnp.stack([jnp.ones_like(d), d - 1]))
+    labeled = panels(xp.zeros(1, norm.dtype), signs[:, None])
+    return Population(labeled, label_with, xp.stack([xp.ones_like(d), d - 1]))

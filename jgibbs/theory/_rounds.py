@@ -1,132 +1,131 @@
-"""The stages of self-training one after another, and the risks of a stage's fit."""
+"""The stages of self-training one after another, whatever is learned."""
 
-import dataclasses
-from typing import NamedTuple
+import abc
+from collections.abc import Iterator
+from typing import Any, Literal, get_args
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import erfc
-from jaxtyping import Array, Scalar
+import numpy as np
+from jaxtyping import Array, Scalar, ScalarLike
 
+from jgibbs.compiler.precision import fresh_view
+from jgibbs.compiler.tracing import is_traced
+from jgibbs.errors import InputError
 from jgibbs.theory import _cavity as cavity
-from jgibbs.theory import _finite_size as finite_size
-from jgibbs.theory._cavity import SIDES, PerNode, Problem, Risks, Solved, State
-from jgibbs.theory._finite_size import History
-from jgibbs.theory._nodes import Draws
-from jgibbs.theory._numerics import MarginLoss, check_choice, normal_grid, proximal_slope
+from jgibbs.theory._cavity import Problem, Solved, State
+from jgibbs.theory._nodes import MAX_ROUNDS
+from jgibbs.theory._numerics import arrays_for, check_choice, floats
+from jgibbs.theory._weights import Classes
 
-# With this many labels for each feature, the excess risk is half the gen-error to ten digits.
-_PLENTY = 1e5
+Pool = Literal["same", "fresh"]
 
 
-@jax.custom_jvp
-def _logistic(margin: Array) -> Array:
-    return jax.nn.softplus(-margin)
+class Task(eqx.Module):
+    """What is learned: how a stage's rows answer a fit, and how they get their next labels."""
+
+    problem: Problem
+
+    @property
+    @abc.abstractmethod
+    def most_rounds(self) -> int: ...
+
+    @abc.abstractmethod
+    def first_state(self) -> State: ...
+
+    @abc.abstractmethod
+    def solve(self, state: State) -> Solved: ...
+
+    @abc.abstractmethod
+    def relabel(self, solved: Solved) -> State:
+        """What the next stage starts from."""
+
+    @abc.abstractmethod
+    def risks(self, solved: Solved) -> Any:
+        """The stage's statistics, under its own model."""
 
 
-# The solver needs only derivatives, and this spares each of them a logarithm.
-_logistic.defjvps(lambda tangent, _, margin: -tangent * jax.nn.sigmoid(-margin))
-
-MARGIN_LOSSES: dict[str, MarginLoss] = {
-    "logistic": _logistic,
-    "squared": lambda margin: (1 - margin) ** 2 / 4,
-    "hinge": lambda margin: jnp.maximum(1 - margin, 0),
-}
-
-
-def margin_loss(loss: str | MarginLoss) -> MarginLoss:
-    if callable(loss):
-        return loss
-    check_choice("loss", loss, MARGIN_LOSSES)
-    return MARGIN_LOSSES[loss]
-
-
-class Trained(NamedTuple):
-    """What the last stage leaves for the next, and its own statistics with their errors."""
-
-    state: State
-    history: History
-    risks: Risks
-    errors: dict[str, Scalar]
-
-
-def self_train(
-    loss: MarginLoss,
-    problem: Problem,
-    thresholds: Array,
-    last: Array,
-    true_class: PerNode,
-    draws: Draws,
-) -> tuple[Trained, Scalar]:
-    """Solve stages 0 to `last`. Also returns min L_P."""
-    # The least population risk is that of a teacher with plenty of clean labels. A loop over the
-    # two problems compiles the equations once.
-    plenty = dataclasses.replace(problem, n=_PLENTY * problem.d, flip=0 * problem.flip)
-    both = jax.tree.map(lambda *pair: jnp.stack(pair), (problem, last), (plenty, 0 * last))
-    solved = jax.lax.map(lambda one: _stages(loss, thresholds, true_class, draws, *one), both)
-    least_risk = solved.risks.risk[1] - solved.risks.gen_error[1] / 2
-    return jax.tree.map(lambda leaf: leaf[0], solved), least_risk
+def make_problem(
+    classes: Classes,
+    n: ScalarLike,
+    lam: ScalarLike,
+    d: ScalarLike,
+    nu: ScalarLike,
+    teacher_nu: ScalarLike,
+    eta: ScalarLike | None,
+    pool: Pool,
+    *,
+    is_valid: Any,
+    intercept: ScalarLike = 0,
+    rejected_ridge: bool = False,
+    origin: ScalarLike = 0,
+) -> Problem:
+    """With n as NaN if any setting is outside the model."""
+    check_choice("pool", pool, get_args(Pool))
+    settings = floats(n, lam, d, nu, teacher_nu, lam if eta is None else eta)
+    xp, (n, lam, d, nu, teacher_nu, eta) = arrays_for(settings, is_valid), settings
+    is_valid &= (n > 0) & (d > 0) & (lam >= 0) & (nu >= 0) & (teacher_nu >= 0) & (eta >= 0)
+    n, eta = xp.where(is_valid, n, np.nan), xp.where(lam > 0, eta, lam)
+    costs = xp.where(xp.isinf(eta), 1, eta), xp.isfinite(eta)
+    settings = floats(n, lam * n, d, nu, teacher_nu, *costs, intercept, rejected_ridge, origin)
+    return Problem(classes, *settings, pool == "fresh")  # type: ignore[call-arg, arg-type]
 
 
-def _stages(
-    loss: MarginLoss,
-    thresholds: Array,
-    true_class: PerNode,
-    draws: Draws,
-    problem: Problem,
-    last: Array,
-) -> Trained:
-    def response(margin: PerNode, cost: PerNode, chi: Array) -> PerNode:
-        return proximal_slope(loss, margin, cost * chi)
-
-    def run(past: Trained, threshold: Scalar, draws: Draws) -> Trained:
-        state, label = past.state, past.state.rows.label
-        rho = cavity.ridge(problem, state)
-        fit = cavity.solve(response, problem, state, draws, rho)
-        solved = cavity.evaluate(response, problem, state, draws, rho, fit)
-        score = solved.before + state.rows.own(fit.chi) * solved.force
-        found = risks(loss, problem, solved, loss(label * solved.left_out) - loss(label * score))
-        varies = finite_size.variation(response, problem, state, draws, solved, rho, past.history)
-        state = cavity.relabel(loss, response, problem, state, draws, solved, threshold)
-        errors = finite_size.errors(loss, problem, fit, found, varies)
-        risk = jnp.stack([found.risk, errors["risk"]])
-        history = finite_size.remember(fit, varies, state, threshold, risk)
-        return Trained(state, history, found, errors)
-
-    def advance(past: Trained, inputs: tuple) -> tuple[Trained, None]:
-        return jax.lax.cond(inputs[0] <= last, lambda: run(past, *inputs[1:]), lambda: past), None
-
-    state, unknown = (
-        cavity.first_state(problem, true_class, draws),
-        jnp.full_like(problem.n, jnp.nan),
-    )
-    start = Trained(
-        state,
-        finite_size.no_history(state),
-        Risks(*[unknown] * len(Risks._fields)),
-        dict.fromkeys(finite_size.STATISTICS, unknown),
-    )
-    inputs = jnp.arange(len(thresholds) + 1), jnp.append(thresholds, 0), draws
-    return jax.lax.scan(advance, start, inputs)[0]
+def check_rounds(rounds: Any) -> int:
+    rounds = rounds.item() if hasattr(rounds, "item") else rounds
+    if not isinstance(rounds, int) or rounds < 0:
+        raise InputError(f"rounds must be a whole number, at least 0, not {rounds!r}")
+    if rounds > MAX_ROUNDS:
+        raise InputError(f"the formula follows at most {MAX_ROUNDS} rounds, not {rounds}")
+    return rounds
 
 
-def risks(
-    loss: MarginLoss, problem: Problem, solved: Solved, gains: PerNode, variance: Scalar | float = 0
-) -> Risks:
-    """`gains` is the loss that each row saves by being trained on.
+def stages(task: Task) -> Iterator[tuple[Solved, State]]:
+    """Each stage of a concrete task, and what it leaves. None depends on how many follow."""
+    state = task.first_state()
+    for _ in range(task.most_rounds + 1):
+        solved = task.solve(state)
+        state = cavity.with_room(task.relabel(solved), 1)
+        yield solved, state
 
-    `variance` is tr Cov(W) under a posterior, for spherical classes.
-    """
-    fit, rows, shares = solved.fit, solved.rows, problem.shares
-    mean, spread = fit.margins(problem), jnp.sqrt(fit.spread**2 + variance)
-    z, dz = normal_grid(spread.dtype)
-    wrong, right = loss((mean[:, None] + spread[:, None] * z) * SIDES[..., None]) @ dz @ shares
-    shift_gap = problem.flip * (right - wrong)
-    return Risks(
-        gen_error=shift_gap + (rows.member[0] * rows.weight) @ (gains[0] + gains[1]) / 2,
-        risk=right + problem.nu / 2 * (solved.squared_length + variance),
-        error_rate=shares @ erfc(mean / (2**0.5 * spread)) / 2,
-        keep_rate=rows.keep_rate,
-        shift_gap=shift_gap,
-        norm=jnp.sqrt((solved.weights**2).sum() + variance),
-    )
+
+def train(task: Task, last: Array) -> tuple[Any, State]:
+    """The risks of stage `last`, and the state that it leaves. At −1 that is the first state."""
+    if not is_traced(task):
+        found = None, task.first_state()
+        for _, (solved, state) in zip(range(last + 1), stages(task), strict=False):
+            found = task.risks(solved), state
+        return found
+
+    @jax.jit  # so that it is traced once
+    def run(state: State) -> tuple[Any, State]:
+        solved = task.solve(state)
+        return task.risks(solved), task.relabel(solved)
+
+    def advance(past: tuple[Any, State], stage: Array) -> tuple[tuple[Any, State], None]:
+        return jax.lax.cond(stage <= last, lambda: run(past[1]), lambda: past), None
+
+    state = jax.tree.map(jnp.asarray, cavity.with_room(task.first_state(), task.most_rounds))
+    unknown = jax.tree.map(lambda leaf: jnp.full_like(leaf, jnp.nan), run.eval_shape(state)[0])
+    return jax.lax.scan(advance, (unknown, state), jnp.arange(task.most_rounds + 1))[0]
+
+
+def in_numpy_or_jax(function: Any) -> Any:
+    """A function that gives JAX arrays, and is compiled only for arguments that are traced."""
+    compiled = jax.jit(function)
+
+    def call(*arguments: Any) -> Any:
+        if is_traced(arguments):
+            return compiled(*jax.tree.map(fresh_view, arguments))
+        with np.errstate(all="ignore"):
+            return jax.tree.map(jnp.asarray, function(*arguments))
+
+    return call
+
+
+def unless_failed(values: list[Scalar], is_valid: Any = True) -> list[Array]:
+    """The values and True, or as many NaN and False."""
+    xp = arrays_for(values)
+    converged = xp.isfinite(xp.stack(values)).all() & is_valid
+    return [*xp.where(converged, xp.stack(values), np.nan), converged]

@@ -11,19 +11,18 @@ from jaxtyping import Array, ArrayLike, Float, Scalar, ScalarLike
 
 from jgibbs.compiler.fusion import unfused_products
 from jgibbs.errors import InputError
-from jgibbs.theory._numerics import Abstain, as_floats, check_abstain
+from jgibbs.theory._numerics import Abstain, arrays_for, as_floats, check_abstain, solve_linear
 from jgibbs.theory._population import (
+    Differentiate,
     Labeling,
     Loss,
     Population,
     Rows,
     Vector,
     covariance,
+    differentiate,
     fit,
-    gradients,
-    hessian,
     mixture,
-    risk,
     second_moment,
 )
 
@@ -124,7 +123,7 @@ def _on_mixture(
     class_prior: Scalar,
 ) -> TwoStage:
     population = mixture(norm, sigma, d, class_prior, threshold)
-    result = _expand(loss, population, n, lam, abstain)
+    result = expand(partial(differentiate, loss), population, n, lam, abstain)
     # A term in ‖x‖² adds the same constant to the risk for each direction outside the plane.
     origin, label = jnp.zeros(2, n.dtype), jnp.ones_like(n)
     outside = (d - 2) * (loss(origin, origin.at[1].set(sigma), label) - loss(origin, origin, label))
@@ -164,43 +163,47 @@ def _on_table(
         labels = jnp.where(jnp.abs(score) < threshold, 0, jnp.sign(score))
         return Labeling(table._replace(y=labels), boundary)
 
-    return _expand(loss, Population(table, label_with, jnp.ones_like(x[0])), n, lam, abstain)
+    population = Population(table, label_with, jnp.ones_like(x[0]))
+    return expand(partial(differentiate, loss), population, n, lam, abstain)
 
 
-def _expand(
-    loss: Loss, population: Population, n: Scalar, lam: Scalar, abstain: Abstain
+def expand(
+    at: Differentiate, population: Population, n: Scalar, lam: Scalar, abstain: Abstain
 ) -> TwoStage:
-    labeled = population.labeled
-    teacher, student, pseudo, boundary, training = fit(loss, population, lam, abstain)
+    """The equations of `two_stage`. The numbers must be all traced, or all NumPy's."""
+    xp, labeled = arrays_for(lam), population.labeled
+    teacher, student, pseudo, boundary, training = fit(at, population, lam, abstain)
+    at_teacher, at_student = at(labeled, teacher), at(labeled, student)
 
     # Moving the teacher changes E[ĝ] only through the rows that cross a boundary.
-    jump = gradients(loss, boundary, student)
+    jump = at(boundary, student).gradients
     if abstain == "zero":
-        jump -= gradients(loss, boundary._replace(y=jnp.zeros_like(boundary.y)), student)
+        jump -= at(boundary._replace(y=xp.zeros_like(boundary.y)), student).gradients
     sensitivity = second_moment(boundary, jump, boundary.y[:, None] * boundary.x)
-    transfer = jnp.linalg.solve(hessian(loss, labeled, teacher), sensitivity.T)
+    transfer = solve_linear(at_teacher.hessian, sensitivity.T)
 
-    direct = gradients(loss, labeled, student)
-    influence = direct - lam * gradients(loss, labeled, teacher) @ transfer
-    unlabeled = gradients(loss, pseudo, student)
+    direct = at_student.gradients
+    influence = direct - lam * at_teacher.gradients @ transfer
+    unlabeled = at(pseudo, student).gradients
     noise = covariance(labeled, influence, influence)
     noise += lam * covariance(pseudo, unlabeled, unlabeled)
-    response = jnp.linalg.inv(hessian(loss, training, student)) / (1 + lam)
+    identity = xp.eye(len(student), dtype=student.dtype)
+    response = solve_linear(at(training, student).hessian, identity) / (1 + lam)
 
     gen_error = population.trace(response @ covariance(labeled, influence, direct)) / n
-    spread = population.trace(hessian(loss, labeled, student) @ response @ noise @ response)
-    least_risk = risk(loss, labeled, teacher)
-    bias = risk(loss, labeled, student) - least_risk
+    spread = population.trace(at_student.hessian @ response @ noise @ response)
+    least_risk = at_teacher.risk
+    bias = at_student.risk - least_risk
     excess_risk = bias + spread / (2 * n)
     return TwoStage(
         gen_error=gen_error,
         train_risk=least_risk + excess_risk - gen_error,
         risk=least_risk + excess_risk,
         excess_risk=excess_risk,
-        keep_rate=pseudo.weight @ jnp.abs(pseudo.y),
+        keep_rate=pseudo.weight @ abs(pseudo.y),
         excess_bias=bias,
-        teacher_norm=jnp.linalg.norm(teacher),
-        student_norm=jnp.linalg.norm(student),
+        teacher_norm=xp.linalg.norm(teacher),
+        student_norm=xp.linalg.norm(student),
     )
 
 

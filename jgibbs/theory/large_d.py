@@ -1,36 +1,39 @@
 """Self-training, and the Bayes limit, when the dimension is of the order of the number of rows."""
 
-from collections.abc import Callable
-from functools import partial
-from numbers import Integral
-from typing import Any, Literal, NamedTuple, get_args
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax.scipy.special import erfc
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Scalar, ScalarLike
 
+from jgibbs.compiler.tracing import is_traced
 from jgibbs.errors import InputError
+from jgibbs.theory import _finite_size as finite_size
 from jgibbs.theory import _weights as weights
-from jgibbs.theory._cavity import Problem
-from jgibbs.theory._nodes import Draws, nodes
+from jgibbs.theory._classification import Classification, Risks
+from jgibbs.theory._loss import Loss, MarginLoss, as_table
+from jgibbs.theory._nodes import nodes
 from jgibbs.theory._numerics import (
     Abstain,
-    MarginLoss,
-    as_floats,
+    arrays_for,
     check_abstain,
-    check_choice,
+    floats,
     normal_grid,
+    root,
+    special_for,
+    while_loop,
 )
-from jgibbs.theory._rounds import margin_loss, self_train
+from jgibbs.theory._rounds import (
+    Pool,
+    check_rounds,
+    in_numpy_or_jax,
+    make_problem,
+    train,
+    unless_failed,
+)
 from jgibbs.theory._weights import Classes
 
-MAX_ROUNDS = 31
-
-Pool = Literal["same", "fresh"]
-
-# Each length compiles once, and a stage takes longer in a longer one.
-_SCHEDULES = (3, 11, 21, MAX_ROUNDS)
 _HALVINGS = 60
 
 
@@ -62,13 +65,7 @@ def proportional(
     abstain: Abstain = "drop",
     norm: ScalarLike = 1.0,
     class_prior: ScalarLike = 0.5,
-    *,
-    loss: str | MarginLoss = "logistic",
-    rounds: int | Array | None = None,
-    eta: ScalarLike | None = None,
-    flip: ScalarLike = 0.0,
-    intercept: bool | Array = False,
-    pool: Pool = "same",
+    **options: Any,
 ) -> Proportional:
     """Self-training on X | Y ~ N(Yμ, σ²I), in the limit where n, m and d grow together.
 
@@ -91,8 +88,10 @@ def proportional(
         abstain: a rejected row weighs nothing ("drop"), or still pays the ridge ("zero").
         norm: ‖μ‖. The mean μ·(1, …, 1) has norm μ√d.
         class_prior: the share of class +1. It matters only with an intercept.
-        loss: "logistic", "squared" for (1 − margin)²/4, "hinge", or any convex elementwise
-            function of the margin. It may have kinks. Each new function compiles anew.
+
+    Keyword Args:
+        loss: "logistic" by default, "squared" for (1 − margin)²/4, "hinge", or any convex
+            elementwise JAX function of the margin. It may have kinks.
         rounds: how often the rows are labeled; 0 gives the teacher. By default 1, or the number
             of thresholds. A traced count runs that many of a vector's thresholds.
         eta: the weight η of the unlabeled rows' risk. By default λ. At ∞ a student sees those
@@ -100,6 +99,10 @@ def proportional(
         flip: the chance that a labeled row has the wrong label.
         intercept: add a feature that is always 1, under the same ridge.
         pool: each round labels the "same" m rows, or "fresh" ones.
+        unlabeled_prior: the share of class +1 among the unlabeled rows. By default `class_prior`.
+        outliers: the share of the unlabeled rows that are N(0, σ²I), and have no class.
+        teacher_loss: the loss of the first teacher. By default the students'.
+        teacher_nu: its ridge. By default ν.
 
     Example:
         >>> fit = proportional(100, 4, 1, 100, 0.1, [1, 1, 1], norm=1.5)
@@ -107,8 +110,8 @@ def proportional(
         0.087
     """
     world = spherical_classes(sigma, d, norm)
-    problem = make_problem(world, n, lam, nu, abstain, class_prior, eta, flip, intercept, pool)
-    return _solve(world, problem, loss, threshold, rounds)
+    task, rounds = classification(world, n, lam, nu, threshold, abstain, class_prior, **options)
+    return last_round(task, rounds, world.sigma)
 
 
 def proportional_mixture(
@@ -121,18 +124,15 @@ def proportional_mixture(
     abstain: Abstain = "drop",
     class_prior: ScalarLike = 0.5,
     *,
-    loss: str | MarginLoss = "logistic",
-    rounds: int | Array | None = None,
-    eta: ScalarLike | None = None,
-    flip: ScalarLike = 0.0,
-    intercept: bool | Array = False,
-    pool: Pool = "same",
+    unlabeled_shift: Float[ArrayLike, "*d"] | None = None,
+    **options: Any,
 ) -> Proportional:
     """As `proportional`, for any two Gaussian classes.
 
     `means` has a row for class −1 and one for class +1. `covariance` is one matrix for both, or
     one for each in that order, and may be singular. A derivative in the covariance itself needs
-    its eigenvalues to be distinct.
+    its eigenvalues to be distinct. `unlabeled_shift` is added to the features of every unlabeled
+    row. Outliers have the mean 0 before that, and the average of the classes' covariances.
 
     Example:
         >>> import numpy as np
@@ -141,9 +141,9 @@ def proportional_mixture(
         >>> print(f"{fit.error_rate:.2f}")
         0.16
     """
-    world = any_classes(means, covariance)
-    problem = make_problem(world, n, lam, nu, abstain, class_prior, eta, flip, intercept, pool)
-    return _solve(world, problem, loss, threshold, rounds)
+    world = any_classes(means, covariance, unlabeled_shift, options.get("outliers") is not None)
+    task, rounds = classification(world, n, lam, nu, threshold, abstain, class_prior, **options)
+    return last_round(task, rounds, world.sigma)
 
 
 class Scaled(NamedTuple):
@@ -154,143 +154,114 @@ class Scaled(NamedTuple):
     d: Scalar
 
 
-def spherical_classes(sigma: ScalarLike, d: ScalarLike, norm: ScalarLike) -> Scaled:
-    return _spherical(*as_floats(sigma, d, norm))
+@np.errstate(all="ignore")
+def spherical_classes(
+    sigma: ScalarLike, d: ScalarLike, norm: ScalarLike, shift: Float[Array, " 2"] | None = None
+) -> Scaled:
+    """`shift` is that of the unlabeled rows, along μ and across it."""
+    sigma, d, norm = floats(sigma, d, norm)
+    norm = arrays_for(norm, sigma).where(norm >= 0, norm / sigma, np.nan)
+    return Scaled(weights.spherical(norm, d, None if shift is None else shift / sigma), sigma, d)
 
 
-@jax.jit
-def _spherical(sigma: Scalar, d: Scalar, norm: Scalar) -> Scaled:
-    return Scaled(weights.spherical(jnp.where(norm >= 0, norm / sigma, jnp.nan), d), sigma, d)
-
-
-def any_classes(means: ArrayLike, covariance: ArrayLike) -> Scaled:
-    means, covariance = as_floats(jnp.asarray(means), jnp.asarray(covariance))
-    if means.ndim != 2 or len(means) != 2 or means.shape[1] < 2:
-        raise InputError(f"means must have the shape (2, d) with d ≥ 2, not {means.shape}")
-    square = (means.shape[1],) * 2
-    if covariance.shape not in (square, (2, *square)):
+@np.errstate(all="ignore")
+def any_classes(means: Any, covariance: Any, shift: Any, has_outliers: bool) -> Scaled:
+    means, covariance = floats(means, covariance)
+    if means.ndim != 2 or len(means) != 2 or not means.size:
+        raise InputError(f"means must have the shape (2, d), not {means.shape}")
+    xp, d = arrays_for(covariance), means.shape[1]
+    if covariance.shape not in ((d, d), (2, d, d)):
         raise InputError(
-            f"covariance must have the shape {square} or {(2, *square)}, not {covariance.shape}"
+            f"covariance must have the shape {(d, d)} or {(2, d, d)}, not {covariance.shape}"
         )
-    return _general(means, covariance.reshape(-1, *square))
+    shifts = np.zeros((0, d)) if shift is None else floats(shift)[0]
+    if shift is not None and shifts.shape not in ((), (d,)):
+        raise InputError(f"unlabeled_shift must be one number or {d}, not of shape {shifts.shape}")
+    covariances = covariance.reshape(-1, d, d)
+    if has_outliers and len(covariances) > 1:
+        covariances = xp.concatenate([covariances, covariances.mean(0)[None]])
+    sigma = xp.sqrt(covariances.diagonal(0, 1, 2).mean() + 0 * covariances.sum())
+    # NaN reaches the result through σ, as LAPACK would refuse it.
+    scaled = means / sigma, xp.nan_to_num(covariances / sigma**2), shifts * np.ones((1, d)) / sigma
+    return Scaled(weights.general(*scaled), sigma, np.float64(d))  # type: ignore[arg-type]
 
 
-@jax.jit
-def _general(means: Array, covariances: Array) -> Scaled:
-    sigma = jnp.sqrt(jnp.linalg.diagonal(covariances).mean())
-    classes = weights.general(means / sigma, covariances / sigma**2)
-    return Scaled(classes, sigma, jnp.full_like(sigma, means.shape[1]))
-
-
-def make_problem(
+@np.errstate(all="ignore")
+def classification(
     world: Scaled,
     n: ScalarLike,
     lam: ScalarLike,
     nu: ScalarLike,
+    threshold: Any,
     abstain: Abstain,
     class_prior: ScalarLike,
-    eta: ScalarLike | None,
-    flip: ScalarLike,
-    intercept: bool | Array,
+    *,
+    loss: str | MarginLoss | Loss = "logistic",
+    rounds: int | Array | None = None,
+    eta: ScalarLike | None = None,
+    flip: ScalarLike = 0.0,
+    intercept: bool | Array = False,
     pool: Pool = "same",
-) -> Problem:
-    """The settings in the classes' units, with n as NaN if any is outside the model."""
+    unlabeled_prior: ScalarLike | None = None,
+    outliers: ScalarLike | None = None,
+    teacher_loss: str | MarginLoss | Loss | None = None,
+    teacher_nu: ScalarLike | None = None,
+) -> tuple[Classification, Any]:
+    """The settings of `proportional` in the classes' units, and the number of rounds to run."""
     check_abstain(abstain)
-    check_choice("pool", pool, get_args(Pool))
-    eta, pays = lam if eta is None else eta, abstain == "zero"
-    settings = as_floats(world.sigma, world.d, n, lam, nu, class_prior, eta, flip, intercept, pays)
-    return _in_units(pool == "fresh", world.classes, *settings)
-
-
-@partial(jax.jit, static_argnums=0)
-def _in_units(fresh_pool: bool, classes: Classes, *settings: Scalar) -> Problem:
-    sigma, d, n, lam, nu, prior, eta, flip, intercept, pays = settings
-    valid = (n > 0) & (sigma > 0) & (d > 0)
-    valid &= (jnp.stack([lam, nu, eta, prior, 1 - prior, flip, 1 - flip]) >= 0).all()
-    n, eta = jnp.where(valid, n, jnp.nan), jnp.where(lam > 0, eta, lam)
-    return Problem(
-        classes=jax.tree.map(lambda part: part.astype(n.dtype), classes),
-        n=n,
-        m=lam * n,
-        d=d,
-        nu=nu / sigma**2,
-        eta=jnp.where(jnp.isinf(eta), 1, eta),
-        labeled_weight=jnp.isfinite(eta).astype(n.dtype),
-        flip=flip,
-        class_prior=prior,
-        intercept=intercept / sigma,
-        rejected_ridge=pays,
-        fresh_pool=fresh_pool,
+    thresholds, rounds = _schedule(threshold, rounds)
+    unlabeled_prior = class_prior if unlabeled_prior is None else unlabeled_prior
+    shares = floats(flip, class_prior, unlabeled_prior, 0 if outliers is None else outliers)
+    is_valid = (world.sigma > 0) & (thresholds >= 0).all() & (rounds >= 0)
+    for share in shares:
+        is_valid &= (share >= 0) & (share <= 1)
+    nu, teacher_nu, intercept = floats(nu, nu if teacher_nu is None else teacher_nu, intercept)
+    problem = make_problem(
+        *(world.classes, n, lam, world.d, nu / world.sigma**2, teacher_nu / world.sigma**2),
+        *(eta, pool),
+        is_valid=is_valid,
+        intercept=intercept / world.sigma,
+        rejected_ridge=abstain == "zero",
     )
+    loss = as_table(loss)
+    losses = loss, loss if teacher_loss is None else as_table(teacher_loss)
+    rule = nodes(len(thresholds) + 1, 1 if not len(thresholds) else 2 if outliers is None else 3)
+    return Classification(problem, *losses, thresholds, *shares, rule), rounds  # type: ignore[call-arg, arg-type]
 
 
-def padded_rounds(rounds: int) -> int:
-    """The length of the schedule whose program solves this many rounds."""
-    return next((length for length in _SCHEDULES if length >= rounds), rounds)
-
-
-def make_schedule(
-    threshold: Any, rounds: Any, dtype: Any
-) -> tuple[Array, Array, tuple[Any, Draws]]:
-    """A threshold for each round, their number, and the quadrature's nodes for those stages.
-
-    Padding lets many counts of rounds share a program.
-    """
-    threshold = jnp.asarray(threshold, dtype)
+def _schedule(threshold: Any, rounds: Any) -> tuple[Array, Any]:
+    """A threshold for each round, and how many of them to run."""
+    (threshold,) = floats(threshold)
     if threshold.ndim > 1:
         raise InputError(f"threshold must be a number or a vector, not of shape {threshold.shape}")
-    rounds = threshold.size if rounds is None else rounds
-    if isinstance(rounds, jax.core.Tracer):
+    if is_traced(rounds):
         if threshold.ndim == 0:
             raise InputError("rounds can be traced only beside a vector of thresholds")
-        most = threshold.size
-        rounds = jnp.where(rounds <= most, rounds, -1)
-    else:
-        most = rounds = rounds.item() if hasattr(rounds, "item") else rounds
-        if not isinstance(rounds, Integral) or rounds < 0:
-            raise InputError(f"rounds must be a whole number, at least 0, not {rounds!r}")
-        if threshold.ndim and threshold.size != rounds:
-            raise InputError(f"{rounds} rounds need as many thresholds, not {threshold.size}")
-    if most > MAX_ROUNDS:
-        raise InputError(f"the formula follows at most {MAX_ROUNDS} rounds, not {most}")
-    padded = jnp.pad(jnp.broadcast_to(threshold, most), (0, padded_rounds(most) - most))
-    return padded, jnp.asarray(rounds, jnp.int32), nodes(len(padded) + 1, padded.dtype)
+        return threshold, jnp.where(rounds <= check_rounds(threshold.size), rounds, -1).astype(int)
+    rounds = check_rounds(threshold.size if rounds is None else rounds)
+    if threshold.ndim and threshold.size != rounds:
+        raise InputError(f"{rounds} rounds need as many thresholds, not {threshold.size}")
+    return threshold * np.ones(rounds), rounds
 
 
-def _solve(
-    world: Scaled, problem: Problem, loss: str | MarginLoss, threshold: Any, rounds: Any
-) -> Proportional:
-    schedule = make_schedule(threshold, rounds, problem.n.dtype)
-    result = _proportional(margin_loss(loss), problem, *schedule)
-    return result._replace(student_norm=result.student_norm / world.sigma)
+@in_numpy_or_jax
+def last_round(task: Classification, rounds: Any, sigma: Scalar) -> Proportional:
+    return _values(train(task, rounds)[0], task.least_risk(rounds), sigma)
 
 
-@partial(jax.jit, static_argnums=0)
-def _proportional(loss: MarginLoss, *settings: Any) -> Proportional:
-    return minimiser_with_errors(loss, *settings)[0]
+def with_errors(
+    task: Classification, sigma: Scalar
+) -> Iterator[tuple[Proportional, finite_size.Errors]]:
+    """Each stage's values under the student's model, and how far a simulation may be from them."""
+    least_risk = task.least_risk(1)
+    for stage in finite_size.with_errors(task):
+        yield _values(stage.risks, least_risk, sigma), stage.errors
 
 
-def minimiser_with_errors(
-    loss: MarginLoss, problem: Problem, thresholds: Array, rounds: Array, rule: tuple[Array, Draws]
-) -> tuple[Proportional, dict[str, Scalar]]:
-    """The values in the problem's units, and how far each may be from a simulation."""
-    trained, least_risk = self_train(loss, problem, thresholds, rounds, *rule)
-    fit = trained.risks
-    values = jnp.stack(
-        [
-            fit.gen_error,
-            fit.risk - fit.gen_error,
-            fit.risk,
-            fit.risk - least_risk,
-            fit.error_rate,
-            fit.keep_rate,
-            fit.shift_gap,
-            fit.norm,
-        ]
-    )
-    converged = jnp.isfinite(values).all() & (thresholds >= 0).all() & (rounds >= 0)
-    values = jnp.where(converged, values, jnp.nan)
-    return Proportional(*values, converged), trained.errors  # type: ignore[call-arg]
+def _values(fit: Risks, least_risk: Scalar, sigma: Scalar) -> Proportional:
+    risks = [fit.gen_error, fit.risk - fit.gen_error, fit.risk, fit.risk - least_risk]
+    others = [fit.error_rate, fit.keep_rate, fit.shift_gap, fit.norm / sigma]
+    return Proportional(*unless_failed(risks + others))
 
 
 def bayes_error(
@@ -310,31 +281,28 @@ def bayes_error(
         >>> print(f"{bayes_error(n=100, lam=4, sigma=1, d=100, norm=1.5):.4f}")
         0.0771
     """
-    return _bayes_error(*as_floats(n, lam, sigma, d, norm))
+    return _bayes_error(*floats(n, lam, sigma, d, norm))
 
 
-@jax.jit
+@in_numpy_or_jax
 def _bayes_error(n: Scalar, lam: Scalar, sigma: Scalar, d: Scalar, norm: Scalar) -> Scalar:
-    snr = norm / sigma
-    z, dz = normal_grid(n.dtype)
+    xp, snr, (z, dz) = arrays_for(n), norm / sigma, normal_grid()
 
-    def excess(cosine: Scalar) -> Scalar:
+    def excess(cosine: Array) -> Array:
         """In terms of √q, which keeps the derivatives finite at ‖μ‖ = 0."""
         margin = snr * cosine
-        rows = n * (1 + lam * (jnp.tanh(margin * (margin + z)) @ dz))
-        return cosine - snr * jnp.sqrt(rows / (d + rows * snr**2))
+        rows = n * (1 + lam * (xp.tanh(margin * (margin + z)) @ dz))
+        return cosine - snr * xp.sqrt(rows / (d + rows * snr**2))
 
-    def bisect(function: Callable[[Scalar], Scalar], low: Scalar) -> Scalar:
+    def bisect(function: Callable[[Array], Array], low: Array) -> Array:
         # The map from q to q is concave and starts above 0, so there is one root. Iterating it
         # would crawl where the unlabeled rows only just reveal the classes.
-        def halve(_: int, bracket: tuple[Scalar, Scalar]) -> tuple[Scalar, Scalar]:
+        def halve(bracket: tuple[Array, Scalar]) -> tuple[Array, Scalar]:
             low, width = bracket[0], bracket[1] / 2
-            return jnp.where(function(low + width) < 0, low + width, low), width
+            return xp.where(function(low + width) < 0, low + width, low), width
 
-        return jax.lax.fori_loop(0, _HALVINGS, halve, (low, jnp.ones_like(low)))[0]
+        return while_loop(lambda at: at[1] > 2.0**-_HALVINGS, halve, (low, xp.ones(())))[0]
 
-    cosine = jax.lax.custom_root(
-        excess, jnp.zeros_like(n), bisect, lambda linear, b: b / linear(jnp.ones_like(b))
-    )
+    (cosine,) = root(excess, xp.zeros(1), bisect)
     valid = (n > 0) & (lam >= 0) & (sigma > 0) & (d > 0) & (norm >= 0)
-    return jnp.where(valid, erfc(snr * cosine / 2**0.5) / 2, jnp.nan)
+    return xp.where(valid, special_for(n).ndtr(-snr * cosine), np.nan)

@@ -10,7 +10,7 @@ from jax.scipy.stats import norm as normal
 from jaxtyping import Array, Scalar, ScalarLike
 
 from jgibbs.theory._numerics import as_floats, gauss_legendre
-from jgibbs.theory._population import Loss, Vector, fit, gradients, hessian, mixture, second_moment
+from jgibbs.theory._population import Loss, Vector, differentiate, fit, mixture, second_moment
 from jgibbs.theory.expansion import logistic_loss
 from jgibbs.theory.mean import mean_estimation
 
@@ -125,11 +125,13 @@ def _corollaries(
         return log_loss(w, x, y) + nu / 2 * (w @ w)
 
     population = mixture(norm, sigma, d, class_prior, threshold=jnp.zeros_like(n))
-    labeled, limit = population.labeled, fit(loss, population, lam, "drop")
-    scores = gradients(log_loss, labeled, limit.student)
+    labeled, limit = population.labeled, fit(partial(differentiate, loss), population, lam, "drop")
+    scores = differentiate(log_loss, labeled, limit.student).gradients
     fisher = second_moment(labeled, scores, scores)
-    response = jnp.linalg.inv(hessian(loss, limit.training, limit.student)) / (1 + lam)
-    curvature = hessian(log_loss, labeled, limit.teacher)
+    response = jnp.linalg.inv(differentiate(loss, limit.training, limit.student).hessian) / (
+        1 + lam
+    )
+    curvature = differentiate(log_loss, labeled, limit.teacher).hessian
     shift = limit.student - limit.teacher
     bias = shift @ curvature @ shift / 2
     variance = population.trace(curvature @ response @ fisher @ response) / (2 * n)

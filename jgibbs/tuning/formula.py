@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import optimize
 
-from jgibbs.formulas import Formula, NoFormula, predict
+from jgibbs.formulas import Formula, NoFormula, predict, predict_each
 from jgibbs.methods import Supervised
 from jgibbs.simulation import Experiment
 from jgibbs.tuning.goal import Goal
@@ -44,8 +44,8 @@ class FormulaScorer(Scorer):
     ) -> Point:
         """From the best of the starts.
 
-        It takes no gradient. So one program serves a whole grid, and every point is checked
-        against the formula's range of validity.
+        It takes no gradient. So nothing is compiled for it, and every point is checked against
+        the formula's range of validity.
         """
         goal = self.goal
 
@@ -80,7 +80,7 @@ class FormulaScorer(Scorer):
 
     def _tabulate(self, cells: Sequence[Experiment], trials: int | None = None) -> xr.Dataset:
         names = list(self.goal.reported.by_name)
-        found = [predict(cell, names, [self.formula]) for cell in cells]
+        found = predict_each(cells, names, [self.formula])
         columns: dict[str, Any] = {
             "trials": ("cell", [0] * len(cells)),
             "failure": ("cell", [one.note or "the formula gives none" for one in found]),

@@ -6,8 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jgibbs as jg
-from benchmarks.formula_map import GENERAL_SHAPES, Shape, compare, draw, random_experiments
+from benchmarks.formula_map import (
+    FAMILIES,
+    GENERAL_SHAPES,
+    Shape,
+    compare,
+    draw,
+    random_experiments,
+)
 from jgibbs.formulas import predict
+from tests.helpers import assert_agrees
 
 INTERCEPT = jg.Experiment(
     jg.GaussianMixture(mu=0.02, d=50, sigma=0.1, intercept=True),
@@ -44,6 +52,33 @@ def test_a_hundred_random_experiments():
 def test_sixty_random_experiments_with_any_classes_fresh_rows_or_infinite_eta():
     experiments = random_experiments(seed=2, shapes=GENERAL_SHAPES)
     assert_accurate(experiments, trials=512, least_shown=40, max_se=0.06)
+
+
+@pytest.mark.slow
+def test_random_experiments_in_the_other_families():
+    families = [FAMILIES[name] for name in ("changed", "teacher", "small", "regression")]
+    shapes = [shape for family in families for shape in family[1:3]]
+    experiments = random_experiments(seed=3, shapes=shapes, each=4)
+    assert_accurate(experiments, trials=1024, least_shown=16, max_se=0.04)
+
+
+@pytest.mark.slow
+def test_the_intercepts_variation_is_corrected_for():
+    experiment = INTERCEPT.set(model=jg.Squared(nu=0.1), d=24, norm=1, sigma=1, n=200, rounds=0)
+    found = predict(experiment)
+    result = jg.sweep(experiment, trials=4096, progress=False)
+    for name in ("gen_error", "excess_risk"):
+        mean, se = float(result[name]), float(result[f"{name}_se"])
+        assert_agrees(mean, se, found.values[name], max_se=0.006 * mean)
+        assert found.corrections[name] > 5 * se
+
+
+def test_few_features_or_few_labels_have_a_formula_where_the_fit_is_steady():
+    steady = jg.Experiment(
+        jg.GaussianMixture(d=3), jg.Logistic(0.1), jg.PseudoLabel(rounds=3), n=200
+    )
+    assert "error_rate" in predict(steady).values and not predict(steady.set(n=8)).values
+    assert "error_rate" in predict(steady.set(n=8, d=100, rounds=1)).values
 
 
 def test_an_intercept_beside_small_features_has_no_formula():

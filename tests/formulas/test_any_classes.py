@@ -7,7 +7,7 @@ import pytest
 
 import jgibbs as jg
 from benchmarks.formula_map import GENERAL_SHAPES, random_experiments
-from jgibbs.formulas import FORMULAS, as_function, predict
+from jgibbs.formulas import as_function, predict
 from jgibbs.theory import proportional, proportional_mixture
 from tests.helpers import reference
 from tests.mixtures import experiment_of
@@ -15,12 +15,9 @@ from tests.mixtures import experiment_of
 RISKS = ("gen_error", "risk", "error_rate")
 ROWS = reference("mixtures")
 UNEQUAL = experiment_of(ROWS.iloc[1])
-SPHERICAL = jg.Experiment(jg.GaussianMixture(norm=1.5, d=100), jg.Logistic(nu=0.1), n=100, lam=4)
 
 
-@pytest.mark.parametrize(
-    "index", [pytest.param(i, marks=pytest.mark.slow) for i in (0, 1)] + [2, 3]
-)
+@pytest.mark.parametrize("index", range(4))
 def test_reference_values(index):
     row = ROWS.iloc[index]
     found = predict(experiment_of(row))
@@ -35,18 +32,12 @@ def test_a_few_directions_that_carry_the_variance_are_too_few_for_a_limit():
     assert "gen_error" not in found.values and "varies too much" in found.note
 
 
-def test_a_sweep_over_rounds_needs_few_programs():
-    formula = next(formula for formula in FORMULAS if formula.name == "proportional")
-    settings = [formula.read(SPHERICAL.set(rounds=rounds)) for rounds in range(21)]
-    assert len({one.training.thresholds.shape for one in settings}) == 3
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("kinds", [(), (2,)], ids=["shared", "each"])
 def test_spherical_classes_in_a_subspace_are_an_instance(kinds, x64):
     axes = np.linalg.qr(np.random.default_rng(0).normal(size=(40, 30))).Q
     mean, covariance = 3 * axes[:, 0], np.broadcast_to(4 * axes @ axes.T, (*kinds, 40, 40))
     options = {"threshold": [1, 0.5], "class_prior": 0.3, "intercept": True, "flip": 0.1}
+    options |= {"unlabeled_prior": 0.6, "teacher_loss": "squared"}
     general = proportional_mixture(60, 3, [-mean, mean], covariance, 0.4, **options)
     np.testing.assert_allclose(general, proportional(60, 3, 2, 30, 0.4, norm=3, **options), 0.005)
 

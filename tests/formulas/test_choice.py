@@ -11,6 +11,7 @@ from tests.helpers import reference
 MIXTURE = jg.GaussianMixture(mean=[0.9, -0.3, 0.4], sigma=1.3, class_prior=0.25)
 MEAN = jg.Experiment(MIXTURE, jg.MeanEstimation(), n=4, lam=2.5, alpha=3.0)
 LARGE_N = jg.Experiment(MIXTURE, jg.Logistic(nu=0.05), n=1000, lam=2)
+SMALL = LARGE_N.set(n=10)
 LARGE_D = jg.Experiment(jg.GaussianMixture(mu=0.15, d=100), jg.Logistic(nu=0.1), n=100, lam=4)
 
 
@@ -28,14 +29,13 @@ def test_every_reference_row_gets_the_proportional_formula(row):
 
 
 def test_each_cell_gets_the_formula_that_suits_it():
-    cells = [LARGE_D, LARGE_D.set(n=10**5), LARGE_D.set(n=10**5, eta=2), LARGE_D.set(d=10)]
+    cells = [LARGE_D, LARGE_D.set(n=10**5), LARGE_D.set(n=10**5, eta=2), SMALL]
     columns = formula_columns(cells, ["gen_error"])
     assert columns["theory"] == ["proportional", "large-n limit", "proportional", ""]
     assert np.isnan(columns["gen_error_theory"]).tolist() == [False, False, False, True]
     assert [bool(note) for note in columns["theory_note"]] == [False, False, False, True]
 
 
-@pytest.mark.slow
 def test_a_posterior_at_large_d_has_both_terms():
     found = predict(LARGE_D.set(alpha=500.0))
     terms = found.values["skl"] + found.values["log_partition_gap"]
@@ -83,34 +83,40 @@ class CostSensitive(jg.LinearModel):
         (MEAN.set(labeler=jg.SoftLabels()), "SoftLabels"),
         (MEAN.set(labeler=jg.TrueLabels(), threshold=1), "true labels only"),
         (MEAN.set(method=jg.EntropyMin()), "EntropyMin"),
-        (LARGE_N.set(alpha=10.0), "alpha = ∞"),
+        (SMALL.set(alpha=10.0), "alpha = ∞"),
         (LARGE_N.set(model=jg.Sigmoid()), "no formula covers Sigmoid"),
         (LARGE_N.set(model=OwnPenalty()), "no penalty but the ridge"),
-        (LARGE_N.set(n=10), "n ≥ 20"),
-        (LARGE_N.set(n=30), "nd ≥ 100"),
+        (SMALL, "proportional: the fit varies too much"),
+        (SMALL, "large-n limit: the fit varies too much"),
         (LARGE_N.set(sigma=30), "varies too much"),
-        (LARGE_N.set(n=100, sigma=0.3, nu=1e-4), "varies too much"),
-        (LARGE_N.set(flip=0.1), "does not cover flip"),
-        (LARGE_N.set(intercept=True), "does not cover intercept"),
-        (LARGE_N.set(correlation=0.1), "does not cover correlation"),
-        (LARGE_N.set(covariance=np.diag([1, 2, 3])), "multiple of I"),
+        (LARGE_N.set(n=100, sigma=0.4, nu=1e-4), "varies too much"),
+        (SMALL.set(flip=0.1), "does not cover flip"),
+        (SMALL.set(intercept=True), "does not cover intercept"),
+        (SMALL.set(correlation=0.1), "does not cover correlation"),
+        (SMALL.set(covariance=np.diag([1, 2, 3])), "multiple of I"),
         (MEAN.set(eta=np.inf), "only eta = m/n"),
         (LARGE_D.set(correlation=0.1, alpha=500), "a posterior only for the classes"),
         (LARGE_D.set(eta=np.inf, alpha=500), "with a finite eta"),
         (LARGE_D.set(pool="fresh", rounds=2, alpha=500), "only on the same pool"),
         (LARGE_D.set(correlation=0.1, d=3000), "needs d ≤ 2,000"),
         (LARGE_D.set(covariance=[np.eye(100), 2 * np.eye(100)], rounds=12), "at most 11 rounds"),
-        (LARGE_D.set(unlabeled_shift=0.1), "does not cover unlabeled_shift"),
-        (LARGE_D.set(unlabeled_prior=0.3), "does not cover unlabeled_prior"),
-        (LARGE_D.set(outliers=0.1), "does not cover outliers"),
+        (MEAN.set(unlabeled_shift=0.1), "does not cover unlabeled_shift"),
+        (MEAN.set(unlabeled_prior=0.3), "does not cover unlabeled_prior"),
+        (MEAN.set(outliers=0.1), "does not cover outliers"),
+        (MEAN.set(teacher_model=jg.Logistic()), "does not cover teacher_model"),
+        (LARGE_D.set(outliers=0.1, labeler=jg.TrueLabels()), "does not cover outliers"),
+        (LARGE_D.set(unlabeled=(jg.Shift(1), jg.Outliers(0.1))), "only after any outliers"),
+        (LARGE_D.set(teacher_model=jg.Sigmoid()), "the teacher Sigmoid"),
+        (LARGE_D.set(teacher_model=CostSensitive()), "margin"),
+        (LARGE_D.set(teacher_features=10), "does not cover teacher_features"),
+        (jg.Experiment(jg.LinearRegression(d=30), jg.LeastSquares(1e-3), n=30), "varies too much"),
         (LARGE_D.set(unlabeled=jg.GaussianMixture(d=100)), "a source of their own"),
         (LARGE_D.set(labeler=jg.FreeMatch()), "FreeMatch"),
         (LARGE_D.set(labeler=jg.TrueLabels(), flip=0.05), "no flip"),
-        (LARGE_D.set(n=10), "n ≥ 12"),
         (LARGE_D.set(n=20, d=20, norm=3, flip=0.3), "varies too much"),
         (LARGE_D.set(n=200, d=40, nu=1e-4, norm=1.3), "varies too much"),
         (LARGE_D.set(rounds=50), "at most 31 rounds"),
-        pytest.param(LARGE_D.set(model=CostSensitive()), "margin", marks=pytest.mark.slow),
+        (LARGE_D.set(model=CostSensitive()), "margin"),
     ],
 )
 def test_no_formula_is_given_outside_its_assumptions(experiment, reason):
@@ -154,11 +160,13 @@ def test_one_doubtful_statistic_is_withheld_alone():
     assert found.note.startswith("no keep_rate: it may be ")
 
 
-def test_a_sweep_with_no_use_for_a_formula_evaluates_none(monkeypatch):
-    for formula in FORMULAS:
-        monkeypatch.setattr(type(formula), "withhold", lambda *_: pytest.fail("it was evaluated"))
-    cells = [LARGE_N.set(n=5), LARGE_N.set(alpha=1.0), LARGE_N.set(model=jg.Sigmoid())]
-    assert not any(formula_columns(cells, ["gen_error", "risk"])["theory"])
+def test_the_formula_that_shows_more_is_taken():
+    # The proportional limit is asked first at these sizes, and withholds the gen-error.
+    experiment = LARGE_D.set(d=10, norm=1, n=390, lam=1)
+    first = predict(experiment, formulas=[one for one in FORMULAS if one.name == "proportional"])
+    found = predict(experiment)
+    assert "risk" in first.values and "gen_error" not in first.values
+    assert found.name == "large-n limit" and "gen_error" in found.values
 
 
 @pytest.mark.parametrize(
