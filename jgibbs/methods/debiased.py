@@ -117,7 +117,7 @@ class Debiased(Teaching):
         def teach(fold: Array) -> tuple:
             w, status = self._teacher(solver_key, trial, fold)
             predictions = target_of(trial.classes).predictions(model.scores(w, pool.x))
-            votes = self.pool_votes(predictions, trial)
+            votes = self.votes(predictions, trial.unlabeled, trial.labeled, trial.true_labels)
             votes = self.updated(votes, self.first_state(votes))
             decision = self.decide(pool_key, votes, thresholds)
             return w, votes.state, decision, first_failure(status, decision.status)

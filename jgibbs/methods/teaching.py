@@ -16,7 +16,6 @@ from jgibbs.core import (
     Model,
     Rows,
     Status,
-    Trial,
     one_hot,
     status_unless,
     sum_classes,
@@ -121,9 +120,6 @@ class Teaching(Method):
         shares = one_hot(labeled.y, len(log_odds)) @ labeled.weight
         log_odds, x = self._guarded((log_odds, rows.x))
         return Votes(log_odds, x, rows.present, shares, self.softness, truth)
-
-    def pool_votes(self, log_odds: PerClass, trial: Trial) -> Votes:
-        return self.votes(log_odds, trial.unlabeled, trial.labeled, trial.true_labels)
 
     def first_state(self, votes: Votes) -> Any:
         return jax.tree.map(jnp.asarray, self._guarded(self.labeler).init(votes))

@@ -100,7 +100,7 @@ def evaluate_cells(
             return measure(outcome)
         at = outcome.rounds()
         # Side by side, linear students read the rows once. Solvers are too large for that.
-        solves = any(s.overrides("status") for s in wanted.parts if s.name not in wanted.if_cheap)
+        solves = any(s.fits_again for s in wanted.parts if s.name not in wanted.if_cheap)
         is_light = outcome.model.linear_score and outcome.rounds_are_trained and not solves
         offsets, reports = map_in_lanes(
             lambda number: measure(at(number)),

@@ -37,6 +37,7 @@ class Statistic(Part):
         of_labels: it describes pseudo-labels, so it is NaN where there are no rows to label.
         is_share: it lies from 0 to 1, and no control variate may move it out of that range.
         joint: a trial's value depends on the block's other training sets.
+        fits_again: it runs a solver of its own.
         reported: if not, it only serves other statistics.
         has_baseline: a sweep with a baseline gives its value for supervised learning too.
         is_loss: a low value means good predictions, so the best ridge is chosen by it. Any other
@@ -51,6 +52,7 @@ class Statistic(Part):
     of_labels: ClassVar[bool] = False
     is_share: ClassVar[bool] = False
     joint: ClassVar[bool] = False
+    fits_again: ClassVar[bool] = False
     reported: ClassVar[bool] = True
     has_baseline: ClassVar[bool] = True
     is_loss: ClassVar[bool] = False

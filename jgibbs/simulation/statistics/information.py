@@ -12,7 +12,7 @@ from jgibbs.simulation.statistics.risks import GenError, ShiftGap
 
 
 class _Term(Statistic):
-    differentiable = joint = True
+    differentiable = joint = fits_again = True
     has_baseline = False
     needs = (GenError(), ShiftGap())
 
