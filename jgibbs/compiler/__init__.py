@@ -8,6 +8,6 @@ Each work-around gives its reason where it is defined. This says when it can go:
 | `tracing.in_memory`, `precision.fresh_view`, the repair in `cache`, Threefry | likewise |
 | `elementary` | `python -m benchmarks.work_arounds` shows that it saves nothing |
 | `cache.hide_false_cache_errors` | JAX 0.10.1 is not supported |
-| the lower optimisation level in `options` | JAX 0.10 is not supported |
+| the lower optimisation level in `options`, `linalg.dot` | JAX 0.10 is not supported |
 | `linalg.eigh` | `jnp.linalg.eigh` of a million small matrices fits in a GPU's memory |
 """
