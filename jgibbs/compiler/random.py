@@ -14,7 +14,6 @@ from jgibbs.errors import InputError
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _ABOVE_MINUS_ONE = np.float32(-1 + 2**-24)
-_PROPOSALS = 5  # the chance that all are rejected is below float32's resolution
 
 
 def uniform_rows(key: PRNGKeyArray, columns: int, rows: int) -> Float[Array, "columns rows"]:
@@ -35,23 +34,32 @@ def uniform_and_normal_rows(
     return (signed[0] + 1) / 2, _to_normal(signed[1:])
 
 
-def normal_columns(
-    key: PRNGKeyArray, names: Int[Array, " columns"], rows: int
-) -> Float[Array, "columns rows"]:
-    """As `normal_rows`, but a column's numbers follow its name, whatever others are drawn."""
-    data, row = jax.random.key_data(key), jax.lax.broadcasted_iota(jnp.uint32, (1, rows), 1)
-    counter = jnp.broadcast_arrays(row, names.astype(jnp.uint32)[:, None])
-    return _to_normal(in_memory(lambda: _to_signed(_threefry(data, *counter)), data[0]))
+def uniform_and_named_normal_rows(
+    key: PRNGKeyArray, uniforms: int, names: Int[Array | np.ndarray, " columns"], rows: int
+) -> tuple[Float[Array, "uniforms rows"], Float[Array, "columns rows"]]:
+    """A normal column follows its name, which is at least 0, whatever other columns are drawn."""
+    data = jax.random.key_data(key)
+    column = jnp.append(-1 - np.arange(uniforms), names).astype(jnp.uint32)
+
+    def draw() -> Array:
+        row = jax.lax.broadcasted_iota(jnp.uint32, (len(column), rows), 1)
+        return _to_signed(_threefry(data, row, column[:, None]))
+
+    signed = in_memory(draw, data[0])
+    return (signed[:uniforms] + 1) / 2, _to_normal(signed[uniforms:])
 
 
-def chi_rows(key: PRNGKeyArray, freedom: Int[Array, " rows"]) -> Float[Array, " rows"]:
-    """√χ² with each row's degrees of freedom, by Marsaglia and Tsang (2000), in float32.
+def chi(
+    freedom: Int[Array, " rows"],
+    uniform: Float[Array, "proposals+1 rows"],
+    normal: Float[Array, "proposals rows"],
+) -> Float[Array, " rows"]:
+    """√χ² with each row's degrees of freedom, by Marsaglia and Tsang (2000).
 
+    At worst one proposal in 37 is rejected, so five leave less error than float32 has.
     `jax.random.chisquare` draws each number in a loop of its own, whose length is unknown.
     """
-    shape = jnp.maximum(freedom, 1).astype(jnp.float32) / 2
-    signed = _stored_uniform(key, 2 * _PROPOSALS + 1, len(freedom))
-    normal, log_uniform = _to_normal(signed[:_PROPOSALS]), jnp.log((signed[_PROPOSALS:] + 1) / 2)
+    shape, log_uniform = jnp.maximum(freedom, 1).astype(normal.dtype) / 2, jnp.log(uniform)
     # A gamma number of the shape + 1, which one more uniform number brings down to the shape.
     centre = shape + 2 / 3
     t = normal * jax.lax.rsqrt(9 * centre)

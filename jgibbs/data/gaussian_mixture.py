@@ -9,7 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jgibbs.compiler.random import categorical, normal_rows, uniform_and_normal_rows
+from jgibbs.compiler.random import (
+    categorical,
+    normal_rows,
+    uniform_and_named_normal_rows,
+    uniform_and_normal_rows,
+)
 from jgibbs.compiler.tracing import is_traced
 from jgibbs.core import Data, Gaussians, Part, Sample, Setting, class_labels, count, flag, setting
 from jgibbs.core.gradients import freeze, refuse_gradient
@@ -140,8 +145,8 @@ class GaussianMixture(Data):
             return self.rows_from(*uniform_and_normal_rows(key, d, rows))
         # A row's class and its noise along the mean are those that it has in its own span, which
         # partly pairs the cells that can use that with those that cannot.
-        uniform, along = uniform_and_normal_rows(key, 1, rows)
-        normal = normal_rows(jax.random.fold_in(key, 1), d, rows)
+        (uniform,), drawn = uniform_and_named_normal_rows(key, 1, np.arange(1 + d), rows)
+        along, normal = drawn[0], drawn[1:]
         axis = jnp.broadcast_to(jax.lax.stop_gradient(self.directions[0]), d)
         axis /= jnp.abs(axis).max()  # so that no square underflows. A mean of 0 has no axis
         axis = jnp.nan_to_num(axis / jnp.linalg.norm(axis)).astype(normal.dtype)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jgibbs.compiler.random import chi_rows, normal_columns, uniform_and_normal_rows
+from jgibbs.compiler.random import chi, uniform_and_named_normal_rows
 from jgibbs.compiler.tracing import is_traced
 from jgibbs.core import Data, Sample, Setting, Sizes
 from jgibbs.core.part import delegated
@@ -22,6 +22,7 @@ from jgibbs.core.part import delegated
 # The order of the rows. U comes last, so that no other row depends on its size.
 _STREAMS = ("labeled", "other", "unlabeled")
 _NAMES_IN_A_STREAM = 2**24
+_PROPOSALS = 4 * _NAMES_IN_A_STREAM + np.arange(5)  # the names of those for a row's χ
 _NO_ROW = 2**31 - 1  # owns the coordinates that are padding
 # Each direction gets this much of a coordinate of its own, so that parallel ones have gradients.
 _APART = 1e-5
@@ -75,15 +76,15 @@ class Span(Data):
         return Span(narrow, owners, all_names, starts, np.int32(free)), coordinates
 
     def sample(self, key: PRNGKeyArray, rows: int) -> Sample:
-        uniform, normal = self._normals(key, rows)
+        (uniform,), normal = uniform_and_named_normal_rows(key, 1, self.names, rows)
         return self.mixture.rows_from(uniform, normal)
 
     def as_test_rows(self, key: PRNGKeyArray, x: Array) -> Array:
         # Another trial's weights lie along other rows. Of this row they see the directions, and
         # otherwise only noise.
         def redrawn(key: PRNGKeyArray) -> Array:
-            noise = self.mixture.sigma * self._normals(key, x.shape[1])[1].astype(float)
-            return self.from_raw(noise.T)
+            normal = uniform_and_named_normal_rows(key, 0, self.names, x.shape[1])[1]
+            return self.from_raw(self.mixture.sigma * normal.astype(float).T)
 
         is_shared = jnp.append(self.owners < 0, jnp.ones(int(self.has_intercept), bool))
         return jnp.where(is_shared, x, jax.vmap(redrawn)(jax.random.split(key, len(x))))
@@ -100,17 +101,15 @@ class Span(Data):
         return x.T, jnp.asarray(y, float)
 
     def _triangular(self, key: PRNGKeyArray, rows: int, stream: str) -> tuple[Array, Array]:
-        uniform, normal = self._normals(key, rows)
-        places, owners = self.starts[stream] + jnp.arange(rows), self.owners[:, None]
+        """What `rows_from` takes, for the first rows of a stream."""
+        names, owners = jnp.append(_PROPOSALS, self.names), self.owners[:, None]
+        uniform, normal = uniform_and_named_normal_rows(key, 2 + len(_PROPOSALS), names, rows)
+        proposals, normal = jnp.split(normal, [len(_PROPOSALS)])
+        places = self.starts[stream] + jnp.arange(rows)
         # The random sign gives every coordinate the mean 0, as covariances between trials need.
-        own = jnp.copysign(chi_rows(jax.random.fold_in(key, 2), self.free - places), normal)
-        return uniform, jnp.where(owners < places, normal, jnp.where(owners == places, own, 0))
-
-    def _normals(self, key: PRNGKeyArray, rows: int) -> tuple[Array, Array]:
-        """A row's class and its first coordinate are those that it has as a whole row."""
-        uniform, first = uniform_and_normal_rows(key, 1, rows)
-        rest = normal_columns(jax.random.fold_in(key, 1), self.names, rows)
-        return uniform, jnp.where(jnp.arange(len(rest))[:, None] == 0, first, rest)
+        own = jnp.copysign(chi(self.free - places, uniform[1:], proposals), normal)
+        noise = jnp.where(owners < places, normal, jnp.where(owners == places, own, 0))
+        return uniform[0], noise
 
 
 def _coordinates(

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import jgibbs as jg
-from jgibbs.compiler.random import chi_rows
+from jgibbs.compiler.random import chi
 from jgibbs.runner.baseline import LabeledOnly
 from jgibbs.runner.driver import Runner
 from jgibbs.runner.keys import experiment_ids
@@ -97,7 +97,9 @@ def test_a_declaration_enters_a_stored_cells_key(monkeypatch):
 
 @pytest.mark.parametrize("freedom", [1, 2, 7, 1000, 10**7])
 def test_the_length_of_a_rows_own_part_has_the_chi_law(freedom):
-    lengths = jax.jit(chi_rows)(jax.random.key(0), np.full(50_000, freedom))
+    rng, rows = np.random.default_rng(0), 50_000
+    uniform, normal = rng.random((6, rows), np.float32), rng.standard_normal((5, rows), np.float32)
+    lengths = jax.jit(chi)(np.full(rows, freedom), uniform, normal)
     assert stats.kstest(np.asarray(lengths, float), stats.chi(freedom).cdf).pvalue > 1e-3
 
 
