@@ -224,29 +224,32 @@ def random_experiments(seed, shapes=SHAPES, each=10):
     ]
 
 
-def report(seed, trials, shapes):
-    experiments = random_experiments(seed, shapes)
+def report(family, seed, each, trials):
+    """Counts of the experiments that show a statistic, and of the values that are off."""
+    experiments = random_experiments(seed, FAMILIES[family], each)
     table = compare(experiments, trials)
-    table["beyond"] = table.error > 0.06 + 2 * table.se
-    summary = table.groupby(["formula", "statistic"]).agg(
-        shown=("error", "size"),
-        beyond=("beyond", "sum"),
-        median=("error", "median"),
-        worst=("error", "max"),
-        median_se=("se", "median"),
-        worst_se=("se", "max"),
+    shown = table.statistic.value_counts()
+    beyond = table.error > 0.06 + 2 * table.se
+    print(
+        f"{family}: {table.experiment.nunique()} of {len(experiments)} experiments show a value, "
+        + ", ".join(f"{shown.get(name, 0)} {name}" for name in ("risk", "error_rate", "gen_error"))
+        + f". Of {len(table)} values, {beyond.sum()} are off by over 6% + 2 standard errors."
     )
-    print(f"{table.experiment.nunique()} of {len(experiments)} experiments have a formula.")
-    print(summary.to_string(float_format="{:.1%}".format))
-    for row in table[~(table.error <= 0.05)].itertuples():
+    # An exact formula also gives values that are all but 0, which no simulation pins down.
+    limits = table[table.formula != "exact"].sort_values("error", ascending=False)
+    print(f"  The median is off by {limits.error[limits.se > 1e-9].median():.1%}. The worst:")
+    for row in limits.head(max(3, (limits.error > 0.05).sum())).itertuples():
         off = f"{row.error:.1%} ± {row.se:.1%}"
-        print(f"{row.statistic} is off by {off} in experiment {row.experiment}")
+        print(f"  {row.statistic} by {off} in experiment {row.experiment}", flush=True)
 
 
 def speed():
     base = jg.Experiment(jg.GaussianMixture(norm=1.5, d=100), jg.Logistic(nu=0.1), n=100, lam=4)
     wide = any_classes(base.data.replace(d=384), 2, np.random.default_rng(0))
-    cells = {f"{rounds} rounds": base.set(rounds=rounds) for rounds in (1, 3, 5, 10)}
+    cells = {f"{rounds} rounds": base.set(rounds=rounds) for rounds in (1, 3, 10)}
+    cells["3 rounds, shifted, with outliers"] = base.set(
+        rounds=3, unlabeled_shift=0.1, outliers=0.2
+    )
     cells["3 rounds, α = 500"] = base.set(rounds=3, alpha=500)
     cells["2 rounds, two covariances, d = 384"] = base.set(data=wide, rounds=2)
     for name, cell in cells.items():
@@ -261,12 +264,14 @@ def speed():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("part", choices=["random", "general", "speed"])
+    parser.add_argument("part", choices=["random", "speed"])
+    parser.add_argument("families", nargs="*", default=FAMILIES, help=", ".join(FAMILIES))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--each", type=int, default=10, help="experiments of each shape")
     parser.add_argument("--trials", type=int, default=1024)
     arguments = parser.parse_args()
     if arguments.part == "speed":
         speed()
     else:
-        shapes = SHAPES if arguments.part == "random" else GENERAL_SHAPES
-        report(arguments.seed, arguments.trials, shapes)
+        for family in arguments.families:
+            report(family, arguments.seed, arguments.each, arguments.trials)

@@ -18,7 +18,6 @@ from benchmarks.common import data_folder
 from benchmarks.tables import OWN, load
 
 ARCHIVES = {"sst2": "embeddings/sst2.npz", "mnist01": "mnist01.npz"}
-WIDTHS = [24, 128, 384]
 GRID = [0, 0.25, 0.5, 1, 1.5, 2]
 LABELED, UNLABELED, ROUNDS, THRESHOLD = 100, 400, 2, 0.5
 
@@ -35,9 +34,7 @@ def compare(name, trials):
     table = read(name)
     twin = table.gaussian()
     d, lam = twin.noisy_features, min(UNLABELED, len(table.y) - 2 * LABELED) / LABELED
-    # Features that are always 0 change nothing, and let tables share a compiled formula.
-    zeros = (0, next((width for width in WIDTHS if width >= d), d) - d)
-    classes = np.pad(twin.mean, [(0, 0), zeros]), np.pad(twin.covariance, [(0, 0), zeros, zeros])
+    classes = twin.mean, twin.covariance
 
     def formula(threshold):
         options = {"class_prior": twin.class_prior, "rounds": ROUNDS, "intercept": True}

@@ -6,12 +6,12 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import numpy as np
 
 from jgibbs.compiler.digest import array_digest, holds_foreign_code
 from jgibbs.compiler.precision import precision
 from jgibbs.compiler.programs import current_run
 from jgibbs.formulas.base import Formula
+from jgibbs.theory._numerics import in_numpy
 
 _MOST_KEPT = 2**14
 
@@ -29,7 +29,7 @@ def solution(formula: Formula, settings: Any) -> dict[str, float]:
 
     wanted = key(settings)
     if (found := _kept.get(wanted)) is None:
-        with precision("float64"), np.errstate(all="ignore"):
+        with precision("float64"), in_numpy():
             for solved, values in formula.solve(settings):
                 found = {name: float(value) for name, value in values.items()}
                 _keep(key(solved), found)

@@ -4,9 +4,11 @@ The two limits take seconds to compile and a few hundredths of a second to solve
 are written for either NumPy or JAX, and `arrays_for` picks JAX only for values that are traced.
 """
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import jax
@@ -15,6 +17,7 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 from jaxtyping import Array, ArrayLike, Float, Scalar
+from threadpoolctl import ThreadpoolController
 
 from jgibbs.compiler.tracing import is_traced
 from jgibbs.errors import InputError
@@ -26,12 +29,20 @@ Vector = Float[Array, " unknowns"]
 
 _MOST_STEPS = 150
 
+_blas, _blas_lock = functools.cache(ThreadpoolController), threading.RLock()
 _legendre = functools.cache(np.polynomial.legendre.leggauss)
 
 
 def arrays_for(*values: Any) -> Any:
     """NumPy for concrete values, on which JAX would compile each operation."""
     return jnp if is_traced(values) else np
+
+
+@contextlib.contextmanager
+def in_numpy() -> Iterator[None]:
+    """Failure is a NaN, as in JAX. BLAS gets one thread, as more only spin on products so small."""
+    with _blas_lock, _blas().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        yield
 
 
 def floats(*values: Any) -> list[Array]:

@@ -16,7 +16,7 @@ from jgibbs.errors import InputError
 from jgibbs.theory import _cavity as cavity
 from jgibbs.theory._cavity import Problem, Solved, State
 from jgibbs.theory._nodes import MAX_ROUNDS
-from jgibbs.theory._numerics import arrays_for, check_choice, floats
+from jgibbs.theory._numerics import arrays_for, check_choice, floats, in_numpy
 from jgibbs.theory._weights import Classes
 
 Pool = Literal["same", "fresh"]
@@ -118,7 +118,7 @@ def in_numpy_or_jax(function: Any) -> Any:
     def call(*arguments: Any) -> Any:
         if is_traced(arguments):
             return compiled(*jax.tree.map(fresh_view, arguments))
-        with np.errstate(all="ignore"):
+        with in_numpy():
             return jax.tree.map(jnp.asarray, function(*arguments))
 
     return call

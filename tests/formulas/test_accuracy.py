@@ -56,9 +56,9 @@ def test_sixty_random_experiments_with_any_classes_fresh_rows_or_infinite_eta():
 
 @pytest.mark.slow
 def test_random_experiments_in_the_other_families():
-    families = [FAMILIES[name] for name in ("changed", "teacher", "small", "regression")]
-    shapes = [shape for family in families for shape in family[1:3]]
-    experiments = random_experiments(seed=3, shapes=shapes, each=4)
+    picks = {"changed": 1, "teacher": 1, "small": 2, "regression": 2}
+    shapes = [FAMILIES[name][index] for name, index in picks.items()]
+    experiments = random_experiments(seed=3, shapes=shapes, each=8)
     assert_accurate(experiments, trials=1024, least_shown=16, max_se=0.04)
 
 
