@@ -99,9 +99,8 @@ class _Model:
     def __init__(self, where: str, revision: str | None) -> None:
         self._network = network = _load(where, revision)
         self._known: dict[str, np.ndarray] = {}
-        self.revision = (
-            None if os.path.isabs(where) else network.model_card_data.base_model_revision
-        )
+        is_folder = os.path.isabs(where)
+        self.revision = None if is_folder else network.model_card_data.base_model_revision
         self.digest = _digest(network)
         self.probe = tuple(self._run([_PROBE])[0].astype(float).round(6).tolist())
 
@@ -153,11 +152,10 @@ def _embedded(feature: EmbeddingFeature, model: _Model, column: Column) -> Encod
     counts, codes = column.distinct()
     texts = ["" if fold(text) in NO_VALUE else text for text in counts]
     missing = sum(n for text, n in zip(texts, counts.values(), strict=True) if not text)
-    cut = sum(n for text, n in counts.items() if model.is_cut(text))
-    note = (
-        f"the encoder reads only the start of {counted(cut, 'long text')} in {quote(column.name)}"
-    )
-    return EncodedColumn(feature, _Embeddings(model, texts, codes), missing, note if cut else "")
+    note = ""
+    if cut := sum(n for text, n in counts.items() if model.is_cut(text)):
+        note = f"only the start of {counted(cut, 'long text')} in {quote(column.name)} is read"
+    return EncodedColumn(feature, _Embeddings(model, texts, codes), missing, note)
 
 
 def _open(where: str, revision: str | None) -> _Model:
@@ -175,11 +173,12 @@ def _open(where: str, revision: str | None) -> _Model:
 
 @functools.lru_cache(maxsize=2)
 def _model(where: str, revision: str | None, files: frozenset) -> _Model:
+    """`files` is only a part of the cache's key."""
     try:
         return _Model(where, revision)
     except InputError:
         raise
-    except Exception as error:  # Each of five libraries has its own kinds of error.
+    except Exception as error:  # Each library that it goes through has its own errors.
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise InputError(
             f"the encoder {where} cannot be loaded ({cause}). Give --encoder a name on the Hugging "
@@ -202,9 +201,15 @@ def _load(where: str, revision: str | None) -> Any:
         raise InputError(f"{needs} (you have {version}).")
     # Half precision would give each kind of processor its own embeddings.
     settings = _NO_CODE | {"dtype": "float32"}
-    return sentence_transformers.SentenceTransformer(
+    network = sentence_transformers.SentenceTransformer(
         where, revision=revision, trust_remote_code=False, model_kwargs=settings
     )
+    if not set(network.modalities) <= {"text", "message"}:
+        raise InputError(
+            f"the encoder {where} also reads images or sound, so it would fetch any cell that is "
+            "a link to one. Give --encoder a model for text alone."
+        )
+    return network
 
 
 def _digest(network: Any) -> str:

@@ -179,6 +179,12 @@ def test_pickled_weights_are_refused_even_if_the_folder_asks_for_them(run, folde
 
 
 @pytest.mark.encoder
+def test_a_model_that_would_follow_links_is_refused(run, folder, network, monkeypatch):
+    monkeypatch.setattr(type(network), "modalities", ["text", "image"])
+    assert "a model for text alone" in run("fit t.csv --encoder mini", status=2)
+
+
+@pytest.mark.encoder
 def test_a_folder_is_read_and_used_with_no_connection(folder, monkeypatch):
     attempts = []
 
@@ -188,5 +194,6 @@ def test_a_folder_is_read_and_used_with_no_connection(folder, monkeypatch):
 
     monkeypatch.setattr(socket.socket, "connect", refuse)
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    TABLE.replace(TEXTS[0], "https://example.invalid/dog.png").to_csv("t.csv", index=False)
     assert read_table("t.csv", encoder=folder).features.shape == (24, 384)
     assert not attempts
