@@ -321,4 +321,7 @@ def far_codes(low: float, high: float) -> list[float]:
 def _is_among(values: np.ndarray, wanted: ArrayLike) -> np.ndarray:
     # Single precision may have rounded a code such as −999.9.
     with np.errstate(over="ignore"):
-        return np.isin(values.astype(np.float32), np.asarray(wanted, np.float32))
+        values, wanted = values.astype(np.float32), np.asarray(wanted, np.float32)
+    # Each costs a pass over the column, and most are far beyond its values.
+    largest = np.fmax.reduce(np.abs(values), initial=0)
+    return np.isin(values, wanted[np.abs(wanted) <= largest])
