@@ -1,7 +1,7 @@
 """The classifiers against scikit-learn's, and whether their reports and advice can be trusted.
 
-python -m benchmarks.classifiers accuracy|linear|text|embeddings|next|prior|positives|suspects
-    [--tables held-out|design] [--splits 10] [--seed 0]
+python -m benchmarks.classifiers accuracy|linear|text|encoder|embeddings|next|prior|positives|
+    suspects [--tables held-out|design] [--splits 10] [--seed 0]
 
 The members and their settings were chosen on the design tables. The log-loss counts a probability
 as at least 0.001, and leaves out the classes that have no label.
@@ -10,10 +10,13 @@ as at least 0.001, and leaves out the classes that have no label.
 import argparse
 import warnings
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.special import softmax
 from sklearn import semi_supervised
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -25,11 +28,13 @@ from benchmarks.tables import TABLES, Split, draw_split, each_split, load
 from jgibbs import estimators
 from jgibbs.estimators import GibbsEnsembleClassifier, label_next
 from jgibbs.estimators.report.positives import judge_positives
+from jgibbs.tables import read_table
 
 # Extra trees often give a class no chance at all, which would make their log-loss infinite.
 LEAST_PROBABILITY = 1e-3
 
 EMBEDDINGS = ["agnews", "banking20", "clinc20", "scene15", "sst2"]
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 Record = dict[str, Any]
 
@@ -123,24 +128,93 @@ def text(names: list[str], splits: int, seed: int) -> Iterator[Record]:
         yield record
 
 
+def encoder(names: list[str], splits: int, seed: int) -> Iterator[Record]:
+    """What `jgibbs fit` does with 100 random labels on 20 of Banking77's intents."""
+    path, rng = data_folder() / "embeddings" / "banking20.csv", np.random.default_rng(seed)
+    tables = {"words": read_table(path), "the encoder": read_table(path, encoder=ENCODER)}
+    truth = tables["words"].class_index
+    for _ in range(splits):
+        hidden = rng.permutation(len(truth)) >= 100
+        record: Record = {"table": "banking20", "labels": 100}
+        for name, table in tables.items():
+            model = GibbsEnsembleClassifier(unlabeled=-1).fit(table, np.where(hidden, -1, truth))
+            predicted = model.predict(table.features[hidden])
+            record[f"error with {name}"] = 100 * np.mean(predicted != truth[hidden])
+        yield record
+
+
+def unit(x: np.ndarray) -> np.ndarray:
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+def soft_k_means(x: np.ndarray, one_hot: np.ndarray, test: np.ndarray) -> Iterator[tuple]:
+    """By cosines, from the labeled means. It gives each setting, and the test rows' scores."""
+    labeled, pool = np.split(x, [len(one_hot)])
+    for sharpness in (10, 20, 40):
+        centres = sums = one_hot.T @ labeled
+        for rounds in range(1, 11):
+            centres = sums + softmax(sharpness * pool @ unit(centres).T, axis=1).T @ pool
+            if rounds in (1, 2, 3, 5, 10):
+                yield (sharpness, rounds), test @ unit(centres).T
+
+
+def label_spreading(x: np.ndarray, one_hot: np.ndarray, test: np.ndarray) -> Iterator[tuple]:
+    """Zhou et al. (2004), on a symmetric graph. A test row takes its neighbours' mean."""
+    nearest, of_test = np.argsort(-x @ x.T)[:, 1:], np.argsort(-test @ x.T)
+    start = np.r_[one_hot, np.zeros((len(x) - len(one_hot), one_hot.shape[1]))]
+    for count in (7, 15, 30):
+        edges = np.repeat(np.arange(len(x)), count), nearest[:, :count].ravel()
+        graph = sparse.csr_array((np.ones(len(x) * count), edges), (len(x), len(x)))
+        graph = graph + graph.T
+        root = sparse.diags_array(graph.sum(axis=1) ** -0.5)
+        graph = root @ graph @ root
+        for alpha in (0.2, 0.5, 0.8, 0.95):
+            spread = start
+            for _ in range(30):
+                spread = alpha * (graph @ spread) + (1 - alpha) * start
+            spread = spread / (spread.sum(axis=1, keepdims=True) + 1e-300)
+            yield (count, alpha), spread[of_test[:, :count]].mean(axis=1)
+
+
 def embeddings(names: list[str], splits: int, seed: int) -> Iterator[Record]:
-    """Two labels of each class, with no unlabeled rows and with 500."""
-    rng = np.random.default_rng(seed)
+    """So many labels of each class, and 500 unlabeled rows.
+
+    For each number of labels, a rival gets the setting that errs least on these very test rows.
+    """
+    for labels in (2, 5, 10):
+        records, rivals = zip(*_on_embeddings(labels, splits, seed), strict=True)
+        frame, errors = pd.DataFrame(records), pd.DataFrame(rivals)
+        for rival in ("soft_k_means", "label_spreading"):
+            best = errors[errors.filter(like=rival).mean().idxmin()]
+            frame[f"error of {rival}"], frame[f"error less {rival}"] = best, frame["error"] - best
+        yield from frame.to_dict("records")
+
+
+def _on_embeddings(labels: int, splits: int, seed: int) -> Iterator[tuple[Record, Record]]:
+    """The ensemble's record, and the rivals' errors at each of their settings."""
+    rng = np.random.default_rng([seed, labels])
     for name in EMBEDDINGS:
-        with np.load(data_folder() / "embeddings" / f"{name}.npz") as stored:
-            x, y = stored["x"].astype(float), stored["y"]
+        table = read_table(data_folder() / "embeddings" / f"{name}.npz")
+        x, y = table.features, table.class_index
         for _ in range(splits):
             order = rng.permutation(len(y))
-            labeled = np.concatenate([order[y[order] == k][:2] for k in np.unique(y)])
-            pool, test, _ = np.split(order[~np.isin(order, labeled)], [500, 1000])
-            record: Record = {"table": name, "labels": 2}
-            for rows in (0, 500):
-                model = GibbsEnsembleClassifier().fit(x[labeled], y[labeled], x[pool[:rows]])
-                p = model.predict_proba(x[test])
-                right = p.argmax(axis=1) == y[test]
-                record[f"error with {rows}"] = 100 * np.mean(~right)
-                record[f"overconfidence with {rows}"] = 100 * np.mean(p.max(axis=1) - right)
-            yield record
+            labeled = np.concatenate([order[y[order] == k][:labels] for k in np.unique(y)])
+            pool, test, _ = np.split(order[~np.isin(order, labeled)], [500, 1500])
+            p = (
+                GibbsEnsembleClassifier()
+                .fit(x[labeled], y[labeled], x[pool])
+                .predict_proba(x[test])
+            )
+            right = p.argmax(axis=1) == y[test]
+            record = {"table": name, "labels": labels, "error": 100 * np.mean(~right)}
+            record["overconfidence"] = 100 * np.mean(p.max(axis=1) - right)
+            train, one_hot, errors = x[np.r_[labeled, pool]], np.eye(y.max() + 1)[y[labeled]], {}
+            for centred, rival in product((False, True), (soft_k_means, label_spreading)):
+                rows, test_rows = (unit(z - centred * train.mean(axis=0)) for z in (train, x[test]))
+                for setting, scores in rival(rows, one_hot, test_rows):
+                    wrong = scores.argmax(axis=1) != y[test]
+                    errors[f"{rival.__name__} {centred} {setting}"] = 100 * wrong.mean()
+            yield record, errors
 
 
 def next_rows(names: list[str], splits: int, seed: int) -> Iterator[Record]:
@@ -227,6 +301,7 @@ MEASURES = {
     "accuracy": accuracy,
     "linear": linear,
     "text": text,
+    "encoder": encoder,
     "embeddings": embeddings,
     "next": next_rows,
     "prior": prior,

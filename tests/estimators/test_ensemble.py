@@ -95,13 +95,13 @@ def test_the_saved_forest_predicts_as_scikit_learns_trees_do(monkeypatch):
 @settings(max_examples=8)
 def test_the_weights_minimise_their_objective(seed, count, rows):
     errors = np.random.default_rng(seed).uniform(-0.5, 0.7, size=(count, rows))
-    products = errors @ errors.T
+    products, prior = errors @ errors.T, np.arange(1.0, count + 1)
 
     def objective(w):
-        return (w @ np.diag(products) + w @ products @ w) / 2 + xlogy(w, w).sum()
+        return (w @ np.diag(products) + w @ products @ w) / 2 + xlogy(w, w / prior).sum()
 
     best = softmax(minimize(lambda logits: objective(softmax(logits)), np.zeros(count)).x)
-    np.testing.assert_allclose(weights.gibbs_weights(products[None])[0], best, atol=1e-3)
+    np.testing.assert_allclose(weights.gibbs_weights(products[None], prior)[0], best, atol=1e-3)
 
 
 def test_choosing_among_useless_members_does_not_flatter_the_held_out_error():
@@ -131,6 +131,19 @@ def test_two_labels_a_class_of_embeddings_make_it_no_surer_than_it_is_right(data
         gaps.append(np.mean(p.max(axis=1) - (p.argmax(axis=1) == y[200:700])))
     standard_error = np.std(gaps, ddof=1) / 8**0.5
     assert standard_error < 0.025 and abs(np.mean(gaps)) < 4 * standard_error
+
+
+def test_soft_k_means_finds_clusters_that_two_labels_a_class_only_hint_at():
+    errors = []
+    for seed in range(8):
+        y = np.arange(300) % 4
+        x = 3.5 * np.eye(4, 80)[y] + np.random.default_rng(seed).normal(size=(300, 80))
+        x = x @ np.linalg.qr(np.random.default_rng(0).normal(size=(80, 80)))[0]
+        problem = problem_of(x, y[:8])
+        fits = members.soft_k_means(problem), members.soft_k_means(problem.without_unlabeled())
+        errors.append([np.mean(scores(fit, problem).argmax(axis=1) != y) for fit in fits])
+    both, alone = np.mean(errors, axis=0)
+    assert both < alone / 3
 
 
 def test_unlabeled_rows_trace_the_moons():

@@ -40,7 +40,7 @@ _LEAST_TO_ESTIMATE = 3
 
 
 class GibbsEnsembleClassifier(TableClassifier):
-    """Twelve learners, weighted by a Gibbs posterior on their held-out Brier scores.
+    """Thirteen learners, weighted by a Gibbs posterior on their held-out Brier scores.
 
     They range from logistic regression and extra trees to self-training and Gaussian processes
     on a graph of all rows. Kernels, graphs and the verdict use up to 2,000 labeled and 2,000

@@ -4,14 +4,7 @@ import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import pdist
 
-from jgibbs.estimators.ensemble.terms import (
-    Kernel,
-    Linear,
-    Neighbours,
-    Term,
-    neighbour_weights,
-    similarity,
-)
+from jgibbs.estimators.ensemble.terms import Kernel, Linear, Neighbours, Term, similarity
 from jgibbs.estimators.ensemble.training_set import MemberFit, TrainingSet
 
 # The prior variance of each class's constant, beside 1 for the rest of the kernel.
@@ -176,8 +169,7 @@ def _relevance(data: TrainingSet, train: np.ndarray) -> np.ndarray:
 def _graph_kernel(data: TrainingSet, view: str) -> np.ndarray:
     """(Δ + ridge)⁻², centred, from every row to the labeled ones. Δ is the normalised Laplacian."""
     x, labeled = data.views[view], len(data.y)
-    weights = neighbour_weights(x).toarray()
-    weights = (weights + weights.T) / 2
+    weights = data.graphs[view].toarray()
     root = np.sqrt(weights.sum(axis=1))[:, None]
     laplacian = (1 + _GRAPH_RIDGE) * np.eye(len(x)) - weights / root / root.T
     factor = linalg.cho_factor(laplacian, overwrite_a=True)

@@ -18,6 +18,13 @@ TREES = 100
 # These bound the time to grow a tree, and the size of the saved model.
 MOST_ROWS_IN_TREE, MOST_LEAVES = 10_000, 1000
 _MIXTURE_COMPONENTS, _MIXTURE_ROUNDS = 40, 6
+# Each round draws the centres to the rows' clusters, which need not be the classes. So k-means
+# takes a second round only with fewer labels of each class than this.
+_ENOUGH_FOR_ONE_ROUND = 4
+# A soft label's logarithm, for each unit of cosine.
+_SHARPNESS = 25
+# With two labels a class the weights stay near their prior, and most members miss the clusters.
+_K_MEANS_PRIOR = 4.0
 
 
 def logistic(data: TrainingSet) -> MemberFit:
@@ -66,13 +73,50 @@ def self_training(data: TrainingSet) -> MemberFit:
             within = (within + (np.trace(within) / size + 1e-12) * np.eye(size)) / 2
             w = np.linalg.solve(within, means.T)
             intercept = np.log(shares) - (means.T * w).sum(axis=0) / 2
-            soft = softmax(pool @ w + intercept, axis=1) + 1e-12
-            for _ in range(3):
-                soft *= pool_shares / (soft.sum(axis=0) + 1e-9)
-                soft /= soft.sum(axis=1, keepdims=True)
+            soft = _soft_labels(pool @ w + intercept, pool_shares)
         return Linear("rank", directions @ w), intercept
 
     return data.cross_fit(fit)
+
+
+def soft_k_means(data: TrainingSet) -> MemberFit:
+    """A direction for each class, which starts at its labeled rows' and moves to its cluster's.
+
+    Each row is first moved towards its unlabeled neighbours, which averages much of its noise out.
+    """
+    x, graph, n = data.views["standard"], data.graphs["standard"], len(data.y)
+    pull = graph[:, n:] / graph.sum(axis=1)[:, None]
+    smoothed = (x + pull @ x[n:]) / (1 + pull.sum(axis=1)[:, None])
+    rounds = 2 if n < _ENOUGH_FOR_ONE_ROUND * data.classes else 1
+
+    def fit(train: np.ndarray) -> tuple[Term, np.ndarray]:
+        centre, members = data.centre("standard", train), data.one_hot.T * (data.weight * train)
+        labeled, pool = np.split(_directions(smoothed - centre), [n])
+        counts = members.sum(axis=1) + 2
+        shares = counts / counts.sum() if data.shares is None else data.shares
+        sums = members @ labeled
+        w = _directions(sums).T
+        for _ in range(rounds):
+            soft = _soft_labels(_SHARPNESS * pool @ w, shares)
+            w = _directions(sums + soft.T @ pool).T
+        return Linear("standard", w), -centre @ w
+
+    prior = _K_MEANS_PRIOR if len(x) > n else 1
+    return data.cross_fit(fit)._replace(centred=True, prior=prior)
+
+
+def _soft_labels(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Probabilities, moved towards these class shares by three of Sinkhorn's steps."""
+    soft = softmax(scores, axis=1) + 1e-12
+    for _ in range(3):
+        soft *= shares / (soft.sum(axis=0) + 1e-9)
+        soft /= soft.sum(axis=1, keepdims=True)
+    return soft
+
+
+def _directions(x: np.ndarray) -> np.ndarray:
+    """Rows of length 1. One that is 0 but for rounding stays so."""
+    return x / np.sqrt(np.einsum("ij,ij->i", x, x) + 1e-12)[:, None]
 
 
 def extra_trees(data: TrainingSet) -> MemberFit:
@@ -116,6 +160,7 @@ SUPERVISED: dict[str, Learner] = {
 }
 SEMI_SUPERVISED: dict[str, Learner] = {
     "self-training": self_training,
+    "soft k-means": soft_k_means,
     "whitened linear": kernels.whitened_linear,
     "whitened kernel": kernels.whitened_kernel,
     "principal kernel": kernels.principal_kernel,

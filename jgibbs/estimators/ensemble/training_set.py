@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pandas.util import hash_array
+from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from jgibbs.errors import InputError
-from jgibbs.estimators.ensemble.terms import Term
+from jgibbs.estimators.ensemble.terms import Term, neighbour_weights
 from jgibbs.estimators.labels import Labels
 from jgibbs.folds import copy_groups, stratified_folds
 
@@ -42,12 +43,14 @@ class MemberFit(NamedTuple):
     Attributes:
         held_out: each labeled row's scores by the same member, fitted without its group's labels.
         centred: the unlabeled rows' scores have mean 0, so they say nothing of the class shares.
+        prior: its weight before any label is seen, beside the other members'.
     """
 
     held_out: np.ndarray
     terms: tuple[Term, ...]
     intercept: np.ndarray
     centred: bool = False
+    prior: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +107,12 @@ class TrainingSet:
     def components(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The variances and the directions of two views' leading principal components."""
         return {view: _components(self.views[view]) for view in ("standard", "rank")}
+
+    @cached_property
+    def graphs(self) -> dict[str, sparse.csr_array]:
+        """Two views' symmetric weights between each row and its nearest."""
+        directed = {view: neighbour_weights(self.views[view]) for view in ("standard", "range")}
+        return {view: (weights + weights.T) / 2 for view, weights in directed.items()}
 
     def folds(self, count: int) -> np.ndarray:
         """Each labeled row's fold, with the classes spread evenly."""

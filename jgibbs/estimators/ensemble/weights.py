@@ -63,7 +63,7 @@ def weigh(data: TrainingSet, fits: Sequence[MemberFit]) -> Weighing:
         log_p[:, folds == fold] = of_members[:, folds == fold]
         errors = ((np.exp(of_members) - truth) * np.sqrt(rows)[:, None]).reshape(len(fits), -1)
         products.append(errors @ errors.T * _MOST_ROWS / max(rows.sum(), _MOST_ROWS))
-    weights = gibbs_weights(np.array(products))
+    weights = gibbs_weights(np.array(products), np.array([fit.prior for fit in fits]))
     held_out = logsumexp(log_p, axis=0, b=weights[folds].T[:, :, None])
     return Weighing(weights[-1], slopes[-1] / sizes, share_power * np.log(counts), held_out)
 
@@ -80,15 +80,15 @@ def _prior_slope(data: TrainingSet) -> float:
     return rivals / (1 + noise)
 
 
-def gibbs_weights(products: np.ndarray) -> np.ndarray:
-    """The weights w that minimise loss(w) + KL(w ‖ uniform), for each matrix of a batch.
+def gibbs_weights(products: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """The weights w that minimise loss(w) + KL(w ‖ prior), for each matrix of a batch.
 
     `products` holds the inner products of the members' errors. So its diagonal holds their Brier
     scores, and wᵀ products w is their mixture's. The loss blends the two, as in Q-aggregation
     (Dai, Rigollet and Zhang, 2012), and the answer is the Gibbs posterior of the loss's gradient.
     """
     own = np.diagonal(products, axis1=1, axis2=2)
-    linear = _OWN_LOSS * own
+    linear = _OWN_LOSS * own - np.log(prior)
     curvature = 2 * (1 - _OWN_LOSS) * products
     # Mirror descent. On the simplex, only the distances between members limit its step.
     distances = own[:, :, None] + own[:, None] - 2 * products
