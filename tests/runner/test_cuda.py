@@ -59,7 +59,7 @@ def wide_programs(experiment, axes, trials, dtype):
 
     indices = np.arange(chunk, dtype=np.uint32)
     parts = world, model, solver, optimum
-    draw = program(worker._draw, np.uint32(0), indices, *parts, group.sizes, lanes)
+    draw = program(worker._draw, np.uint32(0), indices, *parts, group.padded.sizes, lanes)
     yield *draw, chunk * (shared + each)
     blocks, _ = jax.eval_shape(*draw)
     *_, width, cells = max(calls, key=lambda call: call[2])
