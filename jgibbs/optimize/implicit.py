@@ -7,6 +7,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Bool
 
 from jgibbs.compiler.precision import cast
+from jgibbs.compiler.rerun import rerun_where
 from jgibbs.compiler.tracing import any_lane
 from jgibbs.core import Fit, Objective, Status, Weights, first_failure, status_unless
 from jgibbs.core.gradients import freeze, refuse_gradient
@@ -100,11 +101,10 @@ def _search(objective: Objective, start: Weights, max_hessian: int) -> Search:
     # Gradients alone are quickest, unless the problem is badly conditioned.
     first = by_gradients(objective, start, _FEW_STEPS)
     first = first._replace(decrement=jnp.full((), jnp.inf, start.dtype))
-    unsure = jnp.asarray(first.suspect)
-    return jax.lax.cond(
-        any_lane(unsure),
-        lambda: newton(objective, first.w, done=~unsure)._replace(finite=first.finite),
-        lambda: first,
+    return rerun_where(
+        jnp.asarray(first.suspect),
+        lambda: newton(objective, first.w)._replace(finite=first.finite),
+        first,
     )
 
 

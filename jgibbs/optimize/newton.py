@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Bool, Int
 
 from jgibbs.compiler.linalg import eigh
 from jgibbs.compiler.precision import cast
@@ -29,24 +29,17 @@ class _State(NamedTuple):
     converged: Bool[Array, ""]
 
 
-def newton(
-    objective: Objective, start: Weights, done: ArrayLike = False, rough: Objective | None = None
-) -> Search:
-    """A start that is `done` already is left as it is.
-
-    `rough` is the objective in float32, on which it takes its first steps.
-    """
+def newton(objective: Objective, start: Weights, rough: Objective | None = None) -> Search:
+    """`rough` is the objective in float32, on which it takes its first steps."""
     if rough is not None:
-        found = _newton(rough, start.astype(jnp.float32), done, _ROUGH_TOLERANCE, _ROUGH_STEPS)
+        found = _newton(rough, start.astype(jnp.float32), _ROUGH_TOLERANCE, _ROUGH_STEPS)
         start = jnp.where(found.converged, found.w, start)
     # The last step is taken unchecked, and about squares the error.
     tolerance = 3e-4 if start.dtype == jnp.float64 else 2e-3
-    return _newton(objective, start, done, tolerance, MAX_EVALUATIONS)
+    return _newton(objective, start, tolerance, MAX_EVALUATIONS)
 
 
-def _newton(
-    objective: Objective, start: Weights, done: ArrayLike, tolerance: float, max_evaluations: int
-) -> Search:
+def _newton(objective: Objective, start: Weights, tolerance: float, max_evaluations: int) -> Search:
     convex = objective.shape.convex
     eps = float(jnp.finfo(start.dtype).eps)
     direction = solve if convex else _solve_downhill
@@ -71,7 +64,7 @@ def _newton(
 
     one = jnp.ones((), start.dtype)
     state = _State(
-        start, jnp.zeros_like(start), one, jnp.inf * one, jnp.inf * one, jnp.asarray(done)
+        start, jnp.zeros_like(start), one, jnp.inf * one, jnp.inf * one, jnp.array(False)
     )
     _, state = jax.lax.while_loop(
         lambda carry: ~carry[1].converged & (carry[0] < max_evaluations),

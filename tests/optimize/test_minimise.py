@@ -57,6 +57,22 @@ def test_columns_of_very_different_sizes_give_the_minimiser(features, largest):
     np.testing.assert_allclose(x @ w, x @ peer.fit(x, y).coef_[0], atol=0.002)
 
 
+def test_newtons_method_finishes_only_the_fits_of_a_batch_that_need_it():
+    units = set()
+
+    class Watched(jg.Logistic):
+        def loss_derivatives(self, w, rows):
+            jax.debug.callback(lambda x: units.add(round(np.log10(x))), rows.x[-1].std())
+            return super().loss_derivatives(w, rows)
+
+    x, y = sample(40, 0.3)
+    batch = np.stack([x, x * np.geomspace(1, 1e4, 40), x])
+    w, status = jax.vmap(lambda x: fit(Watched(nu=0.05), x, y))(batch)
+    jax.effects_barrier()
+    assert units == {4} and not status.any()
+    np.testing.assert_allclose(w[1], fit(jg.Logistic(nu=0.05), batch[1], y).w, rtol=1e-3)
+
+
 class OwnLogistic(jg.RidgeModel):
     """It does not say that it reads its rows through scores, so it is fitted by L-BFGS."""
 

@@ -89,9 +89,9 @@ def test_rows_stay_whole_where_a_statistic_could_tell(statistic):
 
 
 def test_a_declaration_enters_a_stored_cells_key(monkeypatch):
-    arguments = [WIDE.set(model=Declared())], select_statistics("risk"), "float32"
+    arguments = [WIDE], select_statistics("risk"), "float32"
     declared = experiment_ids(*arguments)
-    monkeypatch.setattr(Declared, "rotation_invariant", False)
+    monkeypatch.setattr(jg.Logistic, "rotation_invariant", False)
     assert experiment_ids(*arguments) != declared
 
 
