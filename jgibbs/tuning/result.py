@@ -218,7 +218,7 @@ class Tuned:
         """Each interval in words. A formula alone has no Monte Carlo error, and so gives none."""
         if not self.shows_intervals:
             rules = USUAL_PROBES * len(self._trace.point)
-            return [f"Intervals would take some {rules} more rules: --intervals (intervals=True)."]
+            return [f"Intervals need about {rules} more rules. Pass --intervals (intervals=True)."]
         return [
             f"The best {name} is from {in_digits(low)} to {in_digits(high)}, with 95% confidence"
             + ("." if where == INSIDE else f" ({where}).")
@@ -235,6 +235,8 @@ class Tuned:
         single = (
             f"the best single {setting.removeprefix('method.')}, {in_digits(self.best_single, 4)}"
         )
+        if self.scores.of(ONE_THRESHOLD, "keep_rate").mean == 0:
+            single += ", which keeps no row"
         if not self.scores.beats(TUNED, ONE_THRESHOLD, name):
             return f"Separate thresholds do not clearly beat {single}."
         gain = self.scores.compare(TUNED, ONE_THRESHOLD, name)

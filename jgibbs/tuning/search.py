@@ -155,7 +155,8 @@ class Search:
             if optimum and np.all((optimum[0] <= high)[self._cutoffs]):
                 starts = optimum.copy()
             if self.single is not None:
-                starts, is_warm = [np.minimum(self.single, high)], True
+                has_gradient = np.all(self.single <= high)
+                starts, is_warm = [self.single if has_gradient else self._raised(high, 1)], True
             elif self._cutoffs.any():
                 starts += [high]  # the risk can have a minimum at a low threshold, and one up here
         runs = self._descend(starts, self._schedule(self.options.softness, is_warm))
