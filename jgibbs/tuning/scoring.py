@@ -229,7 +229,7 @@ class Scorer:
         with Stage(self.progress or Progress(), len(cells) * (trials or self.trials)) as stage:
             runner = Runner(self.trials, self.seed, self.dtype, self.store, progress=stage)
             return runner.score(
-                cells, self.goal.reported, beside=self._padded(cells), blocks=blocks
+                cells, self.goal.reported, beside=self._padding(cells), blocks=blocks
             )
 
     def _without_unlabeled(self, learner: Experiment) -> Experiment:
@@ -239,7 +239,7 @@ class Scorer:
     def _at_best_ridge(
         self, learner: Experiment, same_ridge: xr.Dataset, cells: Sequence[Experiment]
     ) -> xr.Dataset:
-        beside = [*cells, *self._padded(cells)]
+        beside = [*cells, *self._padding(cells)]
         learner = with_rows_settled(learner, self.goal.reported)
         with Stage(self.progress or Progress(), ridge_trials(learner)) as stage:
             stage.start(_RIDGES * MIN_TRIALS)
@@ -248,11 +248,13 @@ class Scorer:
             best = best_supervised(runner, [learner], self.goal.reported, same_ridge, beside)
         return best.assign(failure=same_ridge["failure"])
 
-    def _padded(self, cells: Sequence[Experiment]) -> list[Experiment]:
-        """One for each group that the planner will form, which is enough to widen it."""
-        narrow = [cell for cell in cells if 0 < Cell.of(cell).pool < self.pool]
-        groups = {rows_and_teacher(cell, self.goal.reported): cell for cell in narrow}
-        return [padded(cell, self.pool) for cell in groups.values()]
+    def _padding(self, cells: Sequence[Experiment]) -> list[Experiment]:
+        """Experiments beside which each group of cells gets the same rows in every call."""
+        # The first cell of a group stands for it, as a last one may be supervised.
+        groups = {rows_and_teacher(cell, self.goal.reported): cell for cell in reversed(cells)}
+        narrow = [cell for cell in groups.values() if 0 < Cell.of(cell).pool < self.pool]
+        exact = [cell.replace(method=_ExactSize(), lam=0, eta=None) for cell in groups.values()]
+        return [*(padded(cell, self.pool) for cell in narrow), *exact]
 
     def _scores(self, rules: list[str], table: xr.Dataset) -> Scores:
         goal = self.goal
@@ -267,6 +269,14 @@ class Scorer:
         needed = [table[name].values for name in (*goal.losses, *goal.reads) if name in table]
         table["failure"] = "cell", np.where(np.isnan(needed).any(axis=0), table["failure"], "")
         return Scores(table.rename_dims(cell="rule").assign_coords(rule=rules), goal)
+
+
+class _ExactSize(Supervised):
+    """Beside it n is never padded, so one program serves any number of cells."""
+
+    @property
+    def allows_padding(self) -> bool:
+        return False
 
 
 class _Tally(Progress):
