@@ -33,6 +33,7 @@ from jgibbs.tuning.space import REACH, Point, Settings, Space
 from jgibbs.tuning.sweeps import COARSE_RISES, FINER_POINTS, best_rise, highest_allowed, sweep_sizes
 
 _HIGH_START = 2.0  # times the median row's log-odds. Far above it there is no gradient
+_FIRST_RISES = (0, 1, 2)
 _NEWTON_STEPS = 4
 _FINE, _ROUGH = 1e-4, 0.02  # how closely a formula is minimised, as the answer and as a start
 _REPORTED_RULES = 7
@@ -99,12 +100,12 @@ class Search:
         """Check that the experiment can be scored, and find its coordinates."""
         if self.options.formula == "only":
             self.validation = self.test = self._formula_scorer(self.domain.space(1.0))
-        first = self.validation({START: self.experiment}, trials=1)
+        # Planning a call is most of a small problem's time, so this one also serves the median.
+        rises = _FIRST_RISES if self.domain.has_confidence else ()
+        first = self.validation({START: self.experiment} | _risen(self.experiment, rises), trials=1)
         self.goal.check_applies(first.statistics)
         first.require(START)
-        self.scale = 1.0
-        if self.domain.has_confidence:
-            self.scale = _median_rise(self.experiment, self.validation)
+        self.scale = _median_rise(self.experiment, self.validation, first) if rises else 1.0
         self.space = self.domain.space(self.scale)
         self.starts = [self.space.point(start) for start in self.domain.starts]
 
@@ -352,30 +353,35 @@ class Search:
         return point
 
 
-def _median_rise(experiment: Experiment, scorer: Scorer) -> float:
+def _median_rise(experiment: Experiment, scorer: Scorer, known: Scores) -> float:
     """How far a threshold has to rise to reject half the rows. It sets every scale."""
-    lowest = lowest_threshold(experiment)
 
-    def kept(*rises: float) -> list[float]:
-        rules = {
-            f"{START} + {rise:g}": _with_threshold(experiment, lowest + rise) for rise in rises
-        }
-        scores = scorer(rules, trials=1)
-        for rule in rules:
-            scores.require(rule)
+    def kept(rise: float) -> float:
+        rule = _rise_name(rise)
+        scores = known if rule in known.rules else scorer(_risen(experiment, [rise]), trials=1)
+        scores.require(rule)
         # A formula withholds a keep rate that is small.
-        rates = scores.blocks.get(scorer.goal.floored, np.zeros((len(rises), 1)))
-        return np.nan_to_num(rates.mean(axis=1)).tolist()
+        rates = scores.blocks.get(scorer.goal.floored, np.zeros(len(scores.rules)))
+        return float(np.nan_to_num(rates[scores.rules.index(rule)].mean()))
 
-    rise, (every, rate) = 1.0, kept(0, 1)
-    half = every / 2
+    half, rise, rate = kept(0) / 2, 1.0, kept(1)
     factor = 2.0 if rate > half else 0.5
     for _ in range(40 if half > 0 else 0):
-        (next_rate,) = kept(rise * factor)
+        next_rate = kept(rise * factor)
         if (next_rate > half) != (rate > half):
             return rise * factor ** ((half - rate) / (next_rate - rate))
         rise, rate = rise * factor, next_rate
     return 1.0  # the threshold changes nothing, which the search will find and say
+
+
+def _risen(experiment: Experiment, rises: Iterable[float]) -> dict[str, Experiment]:
+    """Rules whose thresholds are these log-odds above the one that keeps every row."""
+    lowest = lowest_threshold(experiment)
+    return {_rise_name(rise): _with_threshold(experiment, lowest + rise) for rise in rises}
+
+
+def _rise_name(rise: float) -> str:
+    return f"{EVERY_ROW} + {rise:g}"
 
 
 def _with_threshold(experiment: Experiment, threshold: float) -> Experiment:
