@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -150,7 +151,7 @@ class _Embeddings:
 def _embedded(feature: EmbeddingFeature, model: _Model, column: Column) -> EncodedColumn:
     column.refuse_spreadsheet_errors()
     counts, codes = column.distinct()
-    texts = ["" if fold(text) in NO_VALUE else text for text in counts]
+    texts = ["" if fold(text) in NO_VALUE else unicodedata.normalize("NFC", text) for text in counts]
     missing = sum(n for text, n in zip(texts, counts.values(), strict=True) if not text)
     note = ""
     if cut := sum(n for text, n in counts.items() if model.is_cut(text)):
