@@ -28,12 +28,10 @@ from jgibbs.formulas.reading import (
 from jgibbs.formulas.solving import solution
 from jgibbs.models import LinearModel, MeanEstimation
 from jgibbs.simulation import Experiment
-from jgibbs.theory import large_d, large_d_gibbs
-from jgibbs.theory._finite_size import MOST_BIAS, Errors
-from jgibbs.theory._loss import Loss, tabulate
-from jgibbs.theory._nodes import MAX_ROUNDS
-from jgibbs.theory._numerics import arrays_for, floats
-from jgibbs.theory._weights import safe_root
+from jgibbs.theory import MAX_ROUNDS, large_d, large_d_gibbs
+from jgibbs.theory.finite_size import MOST_BIAS, Errors
+from jgibbs.theory.loss import Loss, tabulate
+from jgibbs.theory.numerics import arrays_for, floats, safe_root
 
 # Beyond these, a cell with a covariance would take minutes.
 MOST_FEATURES = 2000

@@ -18,8 +18,7 @@ from jgibbs.methods import HardLabels, PseudoLabel, Supervised, TrueLabels
 from jgibbs.models import LinearModel, RidgeModel
 from jgibbs.simulation import Experiment
 from jgibbs.theory import Abstain
-from jgibbs.theory._numerics import arrays_for, floats
-from jgibbs.theory._rounds import Pool
+from jgibbs.theory.numerics import Pool, arrays_for, floats
 
 _EXPERIMENT = ["data", "labeled", "unlabeled", "model", "method", "n", "lam", "eta", "alpha"]
 _EXPERIMENT += ["m", "held"]

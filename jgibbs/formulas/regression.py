@@ -15,8 +15,7 @@ from jgibbs.methods import HardLabels, NoisyLabels, PseudoLabel, Supervised
 from jgibbs.models import LeastSquares
 from jgibbs.simulation import Experiment
 from jgibbs.theory import large_d_regression
-from jgibbs.theory._numerics import floats
-from jgibbs.theory._rounds import Pool
+from jgibbs.theory.numerics import Pool, floats
 
 _READ = ["data", "model", "method", "n", "lam", "m", "held", "eta", "error_softness", "alpha"]
 

@@ -11,7 +11,7 @@ from jgibbs.compiler.digest import array_digest, holds_foreign_code
 from jgibbs.compiler.precision import precision
 from jgibbs.compiler.programs import current_run
 from jgibbs.formulas.base import Formula
-from jgibbs.theory._numerics import in_numpy
+from jgibbs.theory.numerics import in_numpy
 
 _MOST_KEPT = 2**14
 

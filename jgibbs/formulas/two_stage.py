@@ -23,9 +23,9 @@ from jgibbs.formulas.reading import (
 )
 from jgibbs.models import LinearModel
 from jgibbs.simulation import Experiment
-from jgibbs.theory._numerics import normal_density
-from jgibbs.theory._population import Derivatives, Rows, mixture
 from jgibbs.theory.expansion import expand
+from jgibbs.theory.numerics import normal_density
+from jgibbs.theory.population import Derivatives, Rows, mixture
 
 # Beyond this relative bias of the fit, the next order is no guide.
 _MOST_BIAS = 0.2

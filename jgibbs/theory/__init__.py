@@ -1,6 +1,6 @@
 """The formulas, as differentiable JAX that shares no code with the simulator."""
 
-from jgibbs.theory._numerics import Abstain
+from jgibbs.theory._nodes import MAX_ROUNDS
 from jgibbs.theory.bounds import (
     Interval,
     MinimiserLimit,
@@ -31,6 +31,7 @@ from jgibbs.theory.mean import (
     mean_regime,
     supervised_mean,
 )
+from jgibbs.theory.numerics import Abstain
 from jgibbs.theory.pnu import BestGamma, pnu_best_gamma, pnu_error_bound, pnu_variance
 from jgibbs.theory.printed import (
     PrintedExcess,
@@ -43,6 +44,7 @@ from jgibbs.theory.printed import (
 from jgibbs.theory.regression import Collapse, collapse
 
 __all__ = [
+    "MAX_ROUNDS",
     "REGIMES",
     "Abstain",
     "BestGamma",

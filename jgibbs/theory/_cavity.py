@@ -24,8 +24,8 @@ import numpy as np
 from jaxtyping import Array, Float, Scalar
 
 from jgibbs.theory import _weights as weights
-from jgibbs.theory._numerics import arrays_for, fixed_point, solve_linear
 from jgibbs.theory._weights import Basis, Classes, PerKind, PerStage, Weights
+from jgibbs.theory.numerics import arrays_for, fixed_point, solve_linear
 
 PerNode = Float[Array, "*sides nodes"]
 # A row's slope ℓ′ once it has pulled on the weights, from its margin before that, and χ.

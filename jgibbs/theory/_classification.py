@@ -9,7 +9,6 @@ from jaxtyping import Array, Float, Scalar
 
 from jgibbs.theory import _cavity as cavity
 from jgibbs.theory._cavity import SIDES, Fit, PerNode, Response, Solved, State
-from jgibbs.theory._loss import Loss, look_up
 from jgibbs.theory._nodes import (
     FLIPPED_SHARE,
     LABELED,
@@ -19,8 +18,9 @@ from jgibbs.theory._nodes import (
     Nodes,
     draw_between,
 )
-from jgibbs.theory._numerics import arrays_for, normal_grid, special_for
 from jgibbs.theory._rounds import Task
+from jgibbs.theory.loss import Loss, look_up
+from jgibbs.theory.numerics import arrays_for, normal_grid, special_for
 
 _FAR = 40.0  # standard deviations
 # With this many labels for each feature, the excess risk is half the gen-error to ten digits.

@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, Scalar
 from scipy.special import ndtri
 
-from jgibbs.theory._numerics import arrays_for, special_for
+from jgibbs.theory.numerics import arrays_for, special_for
 
 MAX_ROUNDS = 31
 # The nodes of the labeled rows, of the unlabeled ones that have a class, and of the outliers.

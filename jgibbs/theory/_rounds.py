@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Iterator
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import equinox as eqx
 import jax
@@ -16,10 +16,8 @@ from jgibbs.errors import InputError
 from jgibbs.theory import _cavity as cavity
 from jgibbs.theory._cavity import Problem, Solved, State
 from jgibbs.theory._nodes import MAX_ROUNDS
-from jgibbs.theory._numerics import arrays_for, check_choice, floats, in_numpy
 from jgibbs.theory._weights import Classes
-
-Pool = Literal["same", "fresh"]
+from jgibbs.theory.numerics import Pool, arrays_for, check_choice, floats, in_numpy
 
 
 class Task(eqx.Module):

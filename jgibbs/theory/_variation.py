@@ -20,7 +20,7 @@ from scipy.special import ndtri
 from jgibbs.theory import _weights as weights
 from jgibbs.theory._cavity import SIDES, Problem, Response, Solved, State
 from jgibbs.theory._nodes import REPLICATES, by_replicate, replicate_error
-from jgibbs.theory._numerics import normal_density
+from jgibbs.theory.numerics import normal_density
 
 # A stage whose scores are new by less than this share of their variance repeats the one before.
 _LEAST_NEW = 0.01

@@ -25,7 +25,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Scalar
 
-from jgibbs.theory._numerics import arrays_for, solve_linear
+from jgibbs.theory.numerics import arrays_for, safe_root, solve_linear
 
 _PROBE_ENTRIES, _FEWEST_PROBES = 2048, 4
 
@@ -165,12 +165,6 @@ def extend(classes: Classes, basis: Basis, w: Weights, here: Array) -> Basis:
     return Basis(
         basis.vectors + here * new[:, None], basis.duals + here * classes.times(new)[:, None]
     )
-
-
-def safe_root(variances: Array) -> Array:
-    """With a finite derivative at a variance of 0."""
-    xp = arrays_for(variances)
-    return xp.where(variances > 0, xp.sqrt(xp.where(variances > 0, variances, 1)), 0)
 
 
 def _solve(classes: Classes, rho: Scalar, gamma: PerKind, right: Weights) -> Weights:

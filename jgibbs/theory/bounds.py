@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from jgibbs.errors import InputError
-from jgibbs.theory._numerics import as_floats
+from jgibbs.theory.numerics import as_floats
 
 
 class Interval(NamedTuple):

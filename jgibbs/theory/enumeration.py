@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Scalar
 from scipy.special import gammaln
 
 from jgibbs.errors import InputError
-from jgibbs.theory._numerics import as_floats, check_choice
+from jgibbs.theory.numerics import as_floats, check_choice
 
 Labels = Literal["teacher", "independent", "true", "entropy"]
 

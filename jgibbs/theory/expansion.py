@@ -11,8 +11,8 @@ from jaxtyping import Array, ArrayLike, Float, Scalar, ScalarLike
 
 from jgibbs.compiler.fusion import unfused_products
 from jgibbs.errors import InputError
-from jgibbs.theory._numerics import Abstain, arrays_for, as_floats, check_abstain, solve_linear
-from jgibbs.theory._population import (
+from jgibbs.theory.numerics import Abstain, arrays_for, as_floats, check_abstain, solve_linear
+from jgibbs.theory.population import (
     Differentiate,
     Labeling,
     Loss,

@@ -9,13 +9,22 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Scalar, ScalarLike
 
 from jgibbs.compiler.tracing import is_traced
 from jgibbs.errors import InputError
-from jgibbs.theory import _finite_size as finite_size
 from jgibbs.theory import _weights as weights
+from jgibbs.theory import finite_size
 from jgibbs.theory._classification import Classification, Risks
-from jgibbs.theory._loss import Loss, MarginLoss, as_table
 from jgibbs.theory._nodes import nodes
-from jgibbs.theory._numerics import (
+from jgibbs.theory._rounds import (
+    check_rounds,
+    in_numpy_or_jax,
+    make_problem,
+    train,
+    unless_failed,
+)
+from jgibbs.theory._weights import Classes
+from jgibbs.theory.loss import Loss, MarginLoss, as_table
+from jgibbs.theory.numerics import (
     Abstain,
+    Pool,
     arrays_for,
     check_abstain,
     floats,
@@ -24,15 +33,6 @@ from jgibbs.theory._numerics import (
     special_for,
     while_loop,
 )
-from jgibbs.theory._rounds import (
-    Pool,
-    check_rounds,
-    in_numpy_or_jax,
-    make_problem,
-    train,
-    unless_failed,
-)
-from jgibbs.theory._weights import Classes
 
 _HALVINGS = 60
 

@@ -8,15 +8,15 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Scalar, ScalarLike
 
 from jgibbs.errors import InputError
 from jgibbs.theory import _cavity as cavity
-from jgibbs.theory import _finite_size as finite_size
+from jgibbs.theory import finite_size
 from jgibbs.theory._cavity import PerNode, Response, Solved, State
 from jgibbs.theory._classification import Classification, Risks
-from jgibbs.theory._loss import Loss, look_up, margins
 from jgibbs.theory._nodes import LABELED
-from jgibbs.theory._numerics import Abstain, arrays_for, floats
 from jgibbs.theory._rounds import in_numpy_or_jax, train, unless_failed
 from jgibbs.theory._variation import no_history, variation
 from jgibbs.theory.large_d import classification, spherical_classes
+from jgibbs.theory.loss import Loss, look_up, margins
+from jgibbs.theory.numerics import Abstain, arrays_for, floats
 
 _MARGINS = 1025
 _NODES = 49

@@ -14,10 +14,7 @@ from scipy.linalg import hadamard
 from jgibbs.theory import _cavity as cavity
 from jgibbs.theory import _weights as weights
 from jgibbs.theory._cavity import PerNode, Problem, Response, Solved, State
-from jgibbs.theory._finite_size import Errors
-from jgibbs.theory._numerics import arrays_for, floats
 from jgibbs.theory._rounds import (
-    Pool,
     Task,
     check_rounds,
     in_numpy_or_jax,
@@ -27,6 +24,8 @@ from jgibbs.theory._rounds import (
     unless_failed,
 )
 from jgibbs.theory._variation import criticality
+from jgibbs.theory.finite_size import Errors
+from jgibbs.theory.numerics import Pool, arrays_for, floats
 
 # Every force is linear, so orthogonal signs stand in for normal draws with no error.
 _NODES = 128

@@ -10,7 +10,7 @@ from jax.scipy.special import erfc
 from jax.scipy.stats import norm as normal
 from jaxtyping import Array, Float, Int, Scalar, ScalarLike
 
-from jgibbs.theory._numerics import Abstain, as_floats, check_abstain, gauss_legendre
+from jgibbs.theory.numerics import Abstain, as_floats, check_abstain, gauss_legendre
 
 Nodes = Float[Array, "radii angles"]
 

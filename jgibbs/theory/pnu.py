@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jgibbs.theory._numerics import as_floats, check_choice
+from jgibbs.theory.numerics import as_floats, check_choice
 
 Combination = Literal["punu", "pnpu", "pnnu"]
 Form = Literal["nonconvex", "convex"]

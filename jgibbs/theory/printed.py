@@ -9,10 +9,10 @@ from jax.scipy.special import erf
 from jax.scipy.stats import norm as normal
 from jaxtyping import Array, Scalar, ScalarLike
 
-from jgibbs.theory._numerics import as_floats, gauss_legendre
-from jgibbs.theory._population import Loss, Vector, differentiate, fit, mixture, second_moment
 from jgibbs.theory.expansion import logistic_loss
 from jgibbs.theory.mean import mean_estimation
+from jgibbs.theory.numerics import as_floats, gauss_legendre
+from jgibbs.theory.population import Loss, Vector, differentiate, fit, mixture, second_moment
 
 
 class PrintedMean(NamedTuple):

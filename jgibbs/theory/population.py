@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Scalar
 
-from jgibbs.theory._numerics import (
+from jgibbs.theory.numerics import (
     Abstain,
     arrays_for,
     gauss_legendre,

@@ -23,6 +23,7 @@ from jgibbs.compiler.tracing import is_traced
 from jgibbs.errors import InputError
 
 Abstain = Literal["drop", "zero"]
+Pool = Literal["same", "fresh"]
 
 T = TypeVar("T")
 Vector = Float[Array, " unknowns"]
@@ -79,6 +80,12 @@ def normal_grid(size: int = 321) -> tuple[np.ndarray, np.ndarray]:
     z = np.linspace(-8, 8, size)
     weights = np.exp(-(z**2) / 2)
     return z, weights / weights.sum()
+
+
+def safe_root(variances: Array) -> Array:
+    """With a finite derivative at a variance of 0."""
+    xp = arrays_for(variances)
+    return xp.where(variances > 0, xp.sqrt(xp.where(variances > 0, variances, 1)), 0)
 
 
 def normal_density(z: Array) -> Array:

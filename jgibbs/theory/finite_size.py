@@ -14,7 +14,6 @@ from jaxtyping import Array
 
 from jgibbs.theory._cavity import Fit, State
 from jgibbs.theory._classification import Classification, Risks
-from jgibbs.theory._numerics import normal_density, normal_grid
 from jgibbs.theory._rounds import stages
 from jgibbs.theory._variation import (
     History,
@@ -25,6 +24,7 @@ from jgibbs.theory._variation import (
     remember,
     variation,
 )
+from jgibbs.theory.numerics import normal_density, normal_grid
 
 # Beyond this relative bias of the fit, second order is no guide. It never falls in a later stage.
 MOST_BIAS = 0.07

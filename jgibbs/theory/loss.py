@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jgibbs.theory._numerics import arrays_for, check_choice, floats
+from jgibbs.theory.numerics import arrays_for, check_choice, floats
 
 MarginLoss = Callable[[Array], Array]
 
