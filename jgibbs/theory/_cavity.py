@@ -61,6 +61,10 @@ class Problem(eqx.Module):
         labeled = xp.where(stage > 0, self.labeled_weight, 1) / self.n
         return xp.stack([labeled, self.eta / xp.where(self.m, self.m, 1)])
 
+    def staying(self, rows: "Rows") -> PerNode:
+        """1 at the nodes whose rows take part in the next stage too."""
+        return 1 - self.fresh_pool * rows.member[-1]
+
     def nu_at(self, stage: Array) -> Scalar:
         return arrays_for(self.n).where(stage > 0, self.nu, self.teacher_nu)
 
@@ -276,19 +280,24 @@ def solve(
     return evaluate(unflatten(fixed_point(update, flatten(start), units)))
 
 
-def advance(problem: Problem, solved: Solved, z: PerNode, force: PerNode, rows: Rows) -> State:
-    """Extend the bases by a draw of z_t and the force there. `rows` has the next labels."""
+def advance(problem: Problem, solved: Solved, rows: Rows) -> State:
+    """Extend the bases. `rows` has a draw of z_t, the force there, and the next labels."""
     xp, state, fit, here = arrays_for(problem.n), solved.state, solved.fit, solved.state.here
-    u = _new_direction(problem, state, solved.moments, force) / rows.own(solved.new_overlap)
+    u = _new_direction(problem, state, solved.moments, rows.force) / rows.own(solved.new_overlap)
+    stays = problem.staying(rows)
     rows = rows._replace(
         cost=problem.costs(state.stage + 1) @ rows.member,
-        force=force,
-        z=rows.z + here[:, None] * z,
+        force=stays * rows.force,
         u=rows.u + here[:, None] * u,
     )
-    moments = solved.moments._replace(
-        overlaps=solved.moments.overlaps + xp.outer(solved.new_overlap, here),
-        stein=solved.moments.stein - xp.outer(solved.gamma * fit.fresh, here),
+    # The next stage integrates its change from these forces, so the rows that leave take theirs.
+    old, (total, overlaps, stein) = solved.rows, solved.moments
+    leaving = (1 - stays) * old.set_size * old.weight * solved.force.mean(0)
+    stein = stein - (old.kind * leaving) @ old.z.T
+    moments = Moments(
+        total - old.design @ leaving,
+        overlaps + xp.outer(solved.new_overlap, here),
+        stein - xp.outer(old.kind @ (stays * solved.stiffness) * fit.fresh, here),
     )
     start = fit._replace(fresh=fit.spread / 5, loadings=fit.loadings + xp.outer(fit.fresh, here))
     basis = weights.extend(problem.classes, state.basis, solved.weights, here)
@@ -323,7 +332,8 @@ def _equations(
         )
         u = _new_direction(problem, state, moments, force)
         # The floor stands in for a new direction where a stage repeats the last one exactly.
-        floor = precision.eps**0.7 * (moments.overlaps**2).sum(1) + tiny
+        floor = (moments.overlaps**2 + problem.d * (fit.loadings.T / fit.chi).T ** 2).sum(1)
+        floor = precision.eps**0.7 * floor + tiny
         new_overlap = xp.sqrt((u**2 @ by_kind.T).sum(0) / 2 + floor)
         stiffness = stein * (force[0] - force[1]) / fresh
         gamma = rows.kind @ stiffness
@@ -366,4 +376,4 @@ def _new_direction(problem: Problem, state: State, moments: Moments, force: PerN
     """The part of f_t outside the basis so far, on the rows that stay for the next stage."""
     rows, overlaps = state.rows, moments.overlaps - state.moments.overlaps
     rest = force - (rows.force + rows.own(overlaps @ rows.u))
-    return rest * (1 - rows.member[-1]) if problem.fresh_pool else rest
+    return rest * problem.staying(rows) if problem.fresh_pool else rest

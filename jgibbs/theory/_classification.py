@@ -1,6 +1,7 @@
 """Hard labels of two Gaussian classes in the proportional limit: the rows, labels and risks."""
 
 import dataclasses
+import itertools
 from typing import NamedTuple, Self
 
 import jax
@@ -80,13 +81,7 @@ class Classification(Task):
         means = groups[:2] if len(classes.means) > 1 else [has_class]
         design = [*means, *[y * unlabeled] * len(classes.shifts), y * problem.intercept]
 
-        prior = xp.stack([self.class_prior, self.unlabeled_prior, 0.5])[source]
-        flips = xp.where(
-            label < 0, self.flip / FLIPPED_SHARE, (1 - self.flip) / (1 - FLIPPED_SHARE)
-        )
-        mixed = xp.where(has_class, (1 - self.outliers) / UNLABELED, self.outliers / OUTLIERS)
-        weight = xp.where(y > 0, prior, 1 - prior) * xp.where(unlabeled, mixed, flips)
-        kind = xp.stack(kinds).astype(float)
+        kind, weight = xp.stack(kinds).astype(float), self._first_weights()
         return cavity.first_state(problem, unlabeled, kind, xp.stack(design), label, weight)
 
     def response(self, state: State) -> Response:
@@ -105,23 +100,37 @@ class Classification(Task):
     def relabel(self, solved: Solved) -> State:
         """Draw z_t so that each unlabeled node gets its next label."""
         xp, state, fit = arrays_for(self.flip), solved.state, solved.fit
-        rows, draws = state.rows, self.draws(state.stage)
+        rows, draws, free = state.rows, self.draws(state.stage), state.rows.member[-1] == 0
         threshold = xp.append(self.thresholds, 0)[state.stage]
         before, fresh = sum(cavity.scores(rows, fit)), rows.own(fit.fresh)
         # r_t rises with z_t, and the z_t at which it reaches ±T needs no root finding.
         edge = SIDES * xp.where(xp.isinf(threshold), 0, threshold)
-        if not self.problem.fresh_pool:  # a new row has not pulled on its teacher
+        if self.problem.fresh_pool:
+            # A new row has no past, so its whole score is drawn, as at stage 0.
+            kept = before, fresh, rows.weight, *draws
+            new = (
+                fit.mean @ rows.design,
+                rows.own(fit.spread),
+                self._first_weights(),
+                *self.draws(0),
+            )
+            before, fresh, weight, *parts = map(xp.where, itertools.repeat(free), kept, new)
+            rows, draws = rows._replace(weight=weight), Draws(*parts)
+        else:
             slope = self.loss_at(state.stage).slope(rows.label * edge)
             edge = edge + rows.own(fit.chi) * rows.cost * rows.label * slope
         cuts = xp.where(xp.isinf(threshold), SIDES * _FAR, (edge - before) / fresh)
         lower, upper = xp.clip(cuts, -_FAR, _FAR)
-        label, free = draws.next_label, rows.member[-1] == 0
+        label = draws.next_label
         low = xp.where(free | (label < 0), -_FAR, xp.where(label > 0, upper, lower))
         high = xp.where(free | (label > 0), _FAR, xp.where(label < 0, lower, upper))
         z, weight = draw_between(low, high, draws)
         force = cavity.forces(self.response(state), rows, before + fresh * z, fit.chi)
-        relabeled = rows._replace(label=label).reweighted(weight)
-        return cavity.advance(self.problem, solved, z, force, relabeled)
+        every_z = rows.z + state.here[:, None] * z
+        if self.problem.fresh_pool:
+            every_z = xp.where(free, every_z, self._with_score(solved, z))
+        rows = rows._replace(label=label, z=every_z, force=force).reweighted(weight)
+        return cavity.advance(self.problem, solved, rows)
 
     def risks(self, solved: Solved) -> Risks:
         return self.risks_under(solved.state.stage, solved)
@@ -157,6 +166,27 @@ class Classification(Task):
         plenty = self._with_plenty(stage)
         found = plenty.risks(plenty.solve(plenty.first_state()))
         return found.risk - found.gen_error / 2
+
+    def _first_weights(self) -> PerNode:
+        xp, (source, y, draws) = arrays_for(self.flip), self.nodes
+        prior = xp.stack([self.class_prior, self.unlabeled_prior, 0.5])[source]
+        flipped, right = self.flip / FLIPPED_SHARE, (1 - self.flip) / (1 - FLIPPED_SHARE)
+        labeled = xp.where(draws.next_label[0] < 0, flipped, right)
+        unlabeled = xp.where(source < 2, (1 - self.outliers) / UNLABELED, self.outliers / OUTLIERS)
+        return xp.where(y > 0, prior, 1 - prior) * xp.where(source > 0, unlabeled, labeled)
+
+    def _with_score(self, solved: Solved, score: PerNode) -> Float[Array, "stages nodes"]:
+        """Standard normal z_0 … z_t under which a new row's standardised score is `score`."""
+        xp, state, fit, draws = arrays_for(score), solved.state, solved.fit, self.nodes.draws
+        stage = np.arange(len(state.rows.z))
+        others = (draws.noise / draws.width[:, None])[: len(stage)] * (stage <= state.stage)[
+            :, None
+        ]
+        z = xp.where(stage[:, None] == 0, score, others)
+        # This reflection takes the first axis to the score's direction.
+        direction = (fit.loadings + xp.outer(fit.fresh, state.here)) / fit.spread[:, None]
+        mirror = (direction + (stage == 0)).T @ state.rows.kind
+        return mirror * ((mirror * z).sum(0) / mirror[0]) - z
 
     def _with_plenty(self, stage: Array) -> Self:
         n, nu = _PLENTY * self.problem.d, self.problem.nu_at(stage)

@@ -77,7 +77,7 @@ class Variation(NamedTuple):
     inverse_hessian: Float[Array, "theta theta"]
     # The part of each row's pull on θ that comes through the ridge and the labels.
     indirect: Influence
-    # γ times the products of a row's a_k.
+    # γ times the products of a row's a_k, over the rows that stay.
     curvature: Float[Array, "kinds means means"]
     covariance: Float[Array, "theta theta"]
     length_variance: Scalar
@@ -109,8 +109,13 @@ def variation(response: Response, problem: Problem, solved: Solved, history: His
     design = rows.kind[:, None] * rows.design
     products = design[:, None] * rows.design[:, None]
     change = mass * (force.mean(0) - rows.force)
-    curvature = products @ solved.stiffness
-    stein = history.stein + np.moveaxis(products @ (rows.z * change).T, -1, 1)
+
+    def moments(change: Array, stiffness: Array) -> tuple[Array, Array, Array]:
+        terms = rows.z * change
+        stein = history.stein + np.moveaxis(products @ terms.T, -1, 1)
+        return stein, history.replicates + by_replicate(terms), products @ stiffness
+
+    stein, replicates, curvature = moments(change, solved.stiffness)
     earlier = vectors @ (stein + fit.loadings[..., None, None] * curvature[:, None]) @ vectors.T
     recalled = solved.moments.stein + solved.gamma[:, None] * fit.loadings
     earlier += recalled[..., None, None] * covariances[:, None]
@@ -146,12 +151,15 @@ def variation(response: Response, problem: Problem, solved: Solved, history: His
 
     # How the gen-error answers a rise in a labeled row's score, and an error in each ⟨z_s f⟩.
     gain = -moved * rows.member[0] / problem.n
-    replicates = history.replicates + by_replicate(rows.z * change)
     overlaps = (rows.kind * (mass * gain.mean(0) * chi)) @ rows.u.T
     raised = weights.along_probes(problem.classes, solved.state.basis.vectors, len(rows.u))
     memory = np.tensordot(raised.mean(0), overlaps, 2) / problem.d
     bias = 1.5 * total(work**2) + 0.7 * critical + 0.75 * kept + subspace.uneven
     bias += 2 * replicate_error(by_replicate(work.mean(0) * mass))
+    gen_noise = replicate_error(memory @ replicates)
+    if problem.fresh_pool:  # the rows that leave take their forces with them
+        stays = problem.staying(rows)
+        stein, replicates, curvature = moments(stays * change, stays * solved.stiffness)
     history = history._replace(
         stein=stein, replicates=replicates, length_bias=np.maximum(history.length_bias, bias)
     )
@@ -164,14 +172,20 @@ def variation(response: Response, problem: Problem, solved: Solved, history: His
         covariance=covariance,
         length_variance=total(work**2) + critical / 8,
         gen_parts=np.einsum("an,ikn,aikn->i", gain * mass / 2, subspace.levers, influence),
-        gen_noise=replicate_error(memory @ replicates),
+        gen_noise=gen_noise,
     )
 
 
-def remember(solved: Solved, varies: Variation, state: State, cut: float) -> History:
-    """The history with this stage in it, from the `state` that relabeling at `cut` has left."""
+def remember(
+    problem: Problem, solved: Solved, varies: Variation, state: State, cut: float
+) -> History:
+    """The history with this stage in it, from the `state` that relabeling at `cut` has left.
+
+    The chance in a fresh pool is taken to repeat that in the last one, and so to add to it.
+    """
     fit, history, loadings = solved.fit, varies.history, state.start.loadings[:, :-1]
-    pull = varies.subspace.levers * state.rows.force + varies.indirect
+    force = np.where(problem.staying(state.rows), state.rows.force, solved.force[1])
+    pull = varies.subspace.levers * force + varies.indirect
     influence = np.tensordot(varies.inverse_hessian, pull, 1)
     # What the earlier shifts leave unexplained goes to z_t, or to them all if z_t is negligible.
     fresh, spread = fit.fresh[:, None], fit.spread[:, None]

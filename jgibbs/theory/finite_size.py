@@ -57,7 +57,7 @@ def with_errors(task: Classification) -> Iterator[Stage]:
         varies = variation(task.response(solved.state), problem, solved, history)
         found, history = (
             errors(task, solved.fit, risks, varies),
-            remember(solved, varies, state, cut),
+            remember(problem, solved, varies, state, cut),
         )
         if solved.state.stage == 0:
             history = history._replace(teacher=_teacher_risk(task, risks.risk, found))
@@ -122,9 +122,10 @@ def errors(
 
     keep, unexplained = risks.keep_rate, mean_variance - moving.mean() / 2
     keeping = 1.5 * abs(quantile(keep)) * (history.cut_variance + mean_variance / 4)
+    train_risk = risks.risk - risks.gen_error
     found = {
         "gen_error": gen_error + 0.3 * abs(risks.shift_gap) * bias,
-        "train_risk": (0.7 * stretching + 0.4 * (risks.risk - risks.gen_error)) * bias,
+        "train_risk": (0.7 * (stretching + abs(risks.shift_gap)) + 0.4 * train_risk) * bias,
         "risk": risk,
         "excess_risk": risk,
         "error_rate": density @ (0.35 * abs(margins) * unexplained + 0.55 * bias),

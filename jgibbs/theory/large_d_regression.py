@@ -104,10 +104,9 @@ class Regression(Task):
         prediction = (solved.left_out if self.problem.fresh_pool else solved.score)[1]
         noise = xp.append(self.target_noise, 0)[stage] * self.signs[stage + 1, 1]
         target: PerNode = xp.where(rows.member[-1], prediction + noise, rows.target)
-        relabeled = rows._replace(label=xp.ones_like(target), target=target)
-        return cavity.advance(
-            self.problem, solved, self.signs[stage, 0], solved.force[1], relabeled
-        )
+        z = rows.z + solved.state.here[:, None] * self.signs[stage, 0]
+        rows = rows._replace(label=xp.ones_like(target), target=target, z=z, force=solved.force[1])
+        return cavity.advance(self.problem, solved, rows)
 
     def risks(self, solved: Solved) -> ProportionalRegression:
         rows, nu = solved.rows, self.problem.nu_at(solved.state.stage)

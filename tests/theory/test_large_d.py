@@ -6,7 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jgibbs as jg
-from jgibbs.theory import bayes_error, logistic_two_stage, proportional, proportional_gibbs
+from jgibbs.theory import (
+    bayes_error,
+    logistic_two_stage,
+    proportional,
+    proportional_gibbs,
+    proportional_regression,
+)
 from tests.helpers import reference
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -63,6 +69,19 @@ def test_rounds_that_add_no_row_repeat_the_teacher(changes):
 
 def test_a_round_that_keeps_no_row_starts_afresh():
     np.testing.assert_allclose(risks(at(threshold=[np.inf, 1])), risks(at(threshold=1)), rtol=0.01)
+
+
+def test_rounds_on_fresh_rows_stay_where_they_have_settled():
+    settled, late = (at(rounds=rounds, pool="fresh") for rounds in (8, 20))
+    np.testing.assert_allclose(risks(late), risks(settled), rtol=0.02)
+
+
+@pytest.mark.parametrize("nu", [0, 1e-9])
+def test_a_regression_that_only_copies_its_teacher_keeps_its_risk(nu):
+    first, last = (
+        proportional_regression(100, 2, 0.5, 50, nu, rounds=r, eta=np.inf) for r in (0, 9)
+    )
+    assert last.risk == pytest.approx(float(first.risk), rel=1e-6)
 
 
 def test_the_features_units_do_not_matter():
