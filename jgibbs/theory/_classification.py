@@ -107,13 +107,9 @@ class Classification(Task):
         edge = SIDES * xp.where(xp.isinf(threshold), 0, threshold)
         if self.problem.fresh_pool:
             # A new row has no past, so its whole score is drawn, as at stage 0.
+            mean, spread = fit.mean @ rows.design, rows.own(fit.spread)
             kept = before, fresh, rows.weight, *draws
-            new = (
-                fit.mean @ rows.design,
-                rows.own(fit.spread),
-                self._first_weights(),
-                *self.draws(0),
-            )
+            new = mean, spread, self._first_weights(), *self.draws(0)
             before, fresh, weight, *parts = map(xp.where, itertools.repeat(free), kept, new)
             rows, draws = rows._replace(weight=weight), Draws(*parts)
         else:

@@ -122,10 +122,10 @@ def errors(
 
     keep, unexplained = risks.keep_rate, mean_variance - moving.mean() / 2
     keeping = 1.5 * abs(quantile(keep)) * (history.cut_variance + mean_variance / 4)
-    train_risk = risks.risk - risks.gen_error
+    train_risk = 0.7 * (stretching + abs(risks.shift_gap)) + 0.4 * (risks.risk - risks.gen_error)
     found = {
         "gen_error": gen_error + 0.3 * abs(risks.shift_gap) * bias,
-        "train_risk": (0.7 * (stretching + abs(risks.shift_gap)) + 0.4 * train_risk) * bias,
+        "train_risk": train_risk * bias + 2.5 * varies.gen_noise,
         "risk": risk,
         "excess_risk": risk,
         "error_rate": density @ (0.35 * abs(margins) * unexplained + 0.55 * bias),

@@ -88,21 +88,20 @@ def proportional(
         abstain: a rejected row weighs nothing ("drop"), or still pays the ridge ("zero").
         norm: ‖μ‖. The mean μ·(1, …, 1) has norm μ√d.
         class_prior: the share of class +1. It matters only with an intercept.
+        **options: any of these.
 
-    Keyword Args:
-        loss: "logistic" by default, "squared" for (1 − margin)²/4, "hinge", or any convex
-            elementwise JAX function of the margin. It may have kinks.
-        rounds: how often the rows are labeled; 0 gives the teacher. By default 1, or the number
-            of thresholds. A traced count runs that many of a vector's thresholds.
-        eta: the weight η of the unlabeled rows' risk. By default λ. At ∞ a student sees those
-            rows alone.
-        flip: the chance that a labeled row has the wrong label.
-        intercept: add a feature that is always 1, under the same ridge.
-        pool: each round labels the "same" m rows, or "fresh" ones.
-        unlabeled_prior: the share of class +1 among the unlabeled rows. By default `class_prior`.
-        outliers: the share of the unlabeled rows that are N(0, σ²I), and have no class.
-        teacher_loss: the loss of the first teacher. By default the students'.
-        teacher_nu: its ridge. By default ν.
+            - `loss`: "logistic" by default, "squared" for (1 − margin)²/4, "hinge", or any convex
+              elementwise JAX function of the margin. It may have kinks.
+            - `rounds`: how often the rows are labeled; 0 gives the teacher. By default 1, or the
+              number of thresholds. A traced count runs that many of a vector's thresholds.
+            - `eta`: the weight η of the unlabeled rows' risk. By default λ. At ∞ a student sees
+              those rows alone.
+            - `flip`: the chance that a labeled row has the wrong label.
+            - `intercept`: add a feature that is always 1, under the same ridge.
+            - `pool`: each round labels the "same" m rows, or "fresh" ones.
+            - `unlabeled_prior`: the share of class +1 among the unlabeled rows.
+            - `outliers`: the share of the unlabeled rows that are N(0, σ²I), and have no class.
+            - `teacher_loss`, `teacher_nu`: the first teacher's, if they are not the students'.
 
     Example:
         >>> fit = proportional(100, 4, 1, 100, 0.1, [1, 1, 1], norm=1.5)
