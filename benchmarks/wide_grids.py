@@ -143,22 +143,23 @@ def sweep(work: Work, seed: int, trials: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def floor_seconds(work: Work) -> float:
-    """A trial's normal draws, and one product each way with the rows of each fit."""
+    """A trial's normal draws, and one product each way with the rows of each fit, in their span."""
     data, n, (lams, cuts) = work.experiment.data, work.experiment.n, work.axes.values()
     sizes = [n] + [n + round(lam * n) for lam in lams for _ in cuts]
+    features = min(data.feature_count, max(sizes) + 1) if data.unlimited else data.feature_count
 
     @functools.partial(outermost_jit, one_core=True)
     def passes(xs: list, w: jax.Array) -> jax.Array:
         def trial(index: jax.Array, w: jax.Array) -> jax.Array:
             if data.unlimited:
-                w += normal_rows(jax.random.key(index), data.d, max(sizes)).max(axis=1)
+                w += normal_rows(jax.random.key(index), features, max(sizes)).max(axis=1)
             return functools.reduce(lambda w, x: jnp.inner(w @ x, x) / x.size, xs, w)
 
         return jax.lax.fori_loop(0, 200, trial, w)
 
     with precision("float64"):
-        rows = {size: jnp.ones((data.feature_count, size)) for size in sizes}
-        w = jnp.ones((data.classes, data.feature_count))
+        rows = {size: jnp.ones((features, size)) for size in sizes}
+        w = jnp.ones((data.classes, features))
         w = w[0] if data.classes == 2 else w
         run = lambda: jax.block_until_ready(passes([rows[size] for size in sizes], w))  # noqa: E731
         run()

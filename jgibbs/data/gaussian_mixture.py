@@ -15,7 +15,7 @@ from jgibbs.compiler.random import (
     uniform_and_named_normal_rows,
     uniform_and_normal_rows,
 )
-from jgibbs.compiler.tracing import is_traced
+from jgibbs.compiler.tracing import in_memory, is_traced
 from jgibbs.core import Data, Gaussians, Part, Sample, Setting, class_labels, count, flag, setting
 from jgibbs.core.gradients import freeze, refuse_gradient
 from jgibbs.errors import InputError
@@ -146,7 +146,8 @@ class GaussianMixture(Data):
         # A row's class and its noise along the mean are those that it has in its own span, which
         # partly pairs the cells that can use that with those that cannot.
         (uniform,), drawn = uniform_and_named_normal_rows(key, 1, np.arange(1 + d), rows)
-        along, normal = drawn[0], drawn[1:]
+        # Fused with the product below, they would be computed twice, and not vectorised.
+        along, normal = in_memory(lambda: (drawn[0], drawn[1:]), jax.random.key_data(key)[0])
         axis = jnp.broadcast_to(jax.lax.stop_gradient(self.directions[0]), d)
         axis /= jnp.abs(axis).max()  # so that no square underflows. A mean of 0 has no axis
         axis = jnp.nan_to_num(axis / jnp.linalg.norm(axis)).astype(normal.dtype)

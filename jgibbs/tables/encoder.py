@@ -151,7 +151,9 @@ class _Embeddings:
 def _embedded(feature: EmbeddingFeature, model: _Model, column: Column) -> EncodedColumn:
     column.refuse_spreadsheet_errors()
     counts, codes = column.distinct()
-    texts = ["" if fold(text) in NO_VALUE else unicodedata.normalize("NFC", text) for text in counts]
+    texts = [
+        "" if fold(text) in NO_VALUE else unicodedata.normalize("NFC", text) for text in counts
+    ]
     missing = sum(n for text, n in zip(texts, counts.values(), strict=True) if not text)
     note = ""
     if cut := sum(n for text, n in counts.items() if model.is_cut(text)):
