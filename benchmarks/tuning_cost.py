@@ -18,8 +18,8 @@ import jgibbs as jg
 from benchmarks.common import data_folder
 
 THRESHOLDS = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
-PROBLEMS = {
-    "banana": "banana.csv --model mlp",
+PROBLEMS = {  # a sweep would otherwise take four values of λ
+    "banana": "banana.csv --model mlp --lam 1",
     "susy8": "susy8.csv --model mlp --hidden 8 --lam 3",
     "banking20": "embeddings/banking20.npz --per class",
     "banking20-large": "embeddings/banking20.npz --n 100 --lam 10 --per class",
@@ -44,7 +44,7 @@ def against_sweep(problem: str, threshold: float, seconds: float, out: Path) -> 
         return cpu_seconds("sweep", problem, out, "--threshold", ",".join(map(repr, values)))
 
     peer = sweep(THRESHOLDS)
-    best = jg.load(out)["risk"].idxmin("threshold").item()
+    best = jg.load(out)["risk"].squeeze().idxmin("threshold").item()
     sweep(sorted({*THRESHOLDS, threshold}))  # the stored sweep grows by one cell
     gap = jg.difference(jg.load(out), {"threshold": threshold}, {"threshold": best})
     return (
