@@ -62,7 +62,11 @@ def best_rise(score: Score, highest: float, guesses: Iterable[float], sizes: lis
         sweep = _Sweep(shares, score(unsquashed(shares), trials))
         if number >= len(sizes) and not sweep.is_coarse:
             break
-    return float(np.clip(unsquashed(sweep.minimum()), 0, highest))
+    share = sweep.minimum()
+    if share != sweep.best and sweep.promises_gain:  # which a plateau would not keep
+        shares = np.sort([sweep.best, share])
+        share = _Sweep(shares, score(unsquashed(shares), sizes[-1])).best
+    return float(np.clip(unsquashed(share), 0, highest))
 
 
 def highest_allowed(score: Score, highest: float, trials: int) -> float:
@@ -103,6 +107,10 @@ class _Sweep:
         self._may_win = self._gaps <= CLEAR * self._errors + self._rounding
 
     @property
+    def best(self) -> float:
+        return self._shares[self._best]
+
+    @property
     def is_constant(self) -> bool:
         return bool(np.all(self._gaps <= self._rounding))
 
@@ -113,26 +121,31 @@ class _Sweep:
         return bool(np.all((self._gaps + CLEAR * self._errors)[places] <= self._negligible))
 
     @property
-    def is_coarse(self) -> bool:
-        """Whether a point between these could gain more than the noise.
+    def promises_gain(self) -> bool:
+        """Whether a parabola says that a point between these gains more than the noise."""
+        return self._vertex()[1] > self._noise
 
-        A parabola promises that beside any plateau, so both neighbours must be worse too.
-        """
-        noise = np.nanmax([self._negligible, *self._errors[self._nearest_three()]])
+    @property
+    def is_coarse(self) -> bool:
+        """A parabola promises a gain beside any plateau, so both neighbours must be worse too."""
         neighbours = self._gaps[np.abs(np.arange(len(self._gaps)) - self._best) == 1]
-        return self._vertex()[1] > noise and bool(np.all(neighbours > noise))
+        return self.promises_gain and bool(np.all(neighbours > self._noise))
 
     def finer(self) -> np.ndarray:
         """Five points around the best, and the best of any others that could be a minimum."""
         low, high = self._bracket()
-        ends, best = self._shares[[low, high]], self._shares[self._best]
+        ends, best = self._shares[[low, high]], self.best
         rivals = [place for place in np.flatnonzero(self._may_win) if not low <= place <= high]
         rival = self._shares[sorted(rivals, key=self._gaps.__getitem__)[:1]]
         return np.unique([*ends, *(ends + best) / 2, best, *rival])
 
     def minimum(self) -> float:
         is_inside = 0 < self._best < len(self._shares) - 1
-        return self._vertex()[0] if is_inside else self._shares[self._best]
+        return self._vertex()[0] if is_inside else self.best
+
+    @property
+    def _noise(self) -> float:
+        return np.nanmax([self._negligible, *self._errors[self._nearest_three()]])
 
     def _bracket(self) -> tuple[int, int]:
         """On each side, the best one's neighbour if that is clearly worse, and else the next."""
@@ -146,7 +159,7 @@ class _Sweep:
 
     def _vertex(self) -> tuple[float, float]:
         """Of the parabola through the best three neighbours: where it is, and what it gains."""
-        three, best = self._nearest_three(), self._shares[self._best]
+        three, best = self._nearest_three(), self.best
         offsets, gaps = self._shares[three] - best, self._gaps[three]
         if len(gaps) < 3 or not np.isfinite(gaps).all():
             return best, 0.0

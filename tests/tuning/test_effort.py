@@ -66,6 +66,13 @@ def test_sweeps_do_not_search_a_plateau():
     assert plateau.regret() == 0 and plateau.sweeps == 2
 
 
+def test_a_shallow_dip_beside_a_plateau_is_not_lost_to_a_parabola():
+    def risk(rise):
+        return np.maximum(0, 3.2 - rise) ** 2 - 0.002 * np.exp(-((rise - 3.5) ** 2))
+
+    assert Curve(risk).regret() < 0.001
+
+
 def test_one_threshold_needs_no_gradient(tmp_path, monkeypatch):
     monkeypatch.delattr(jax, "vjp")
     problem = mean_problem()
