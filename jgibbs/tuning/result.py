@@ -149,7 +149,7 @@ class Tuned:
                     f"The best {setting} is at or near the {interval.where} of its range."
                 )
         if self.best_single is not None:
-            sentences.append(self._against_single())
+            sentences.append(self._against_single(self.best_single))
         start = functools.partial(self.scores.compare, TUNED, START)
         sentences.append(f"The tuned {name} is {start(name)} at the start.")
         if name != "risk" and "risk" in self.scores.statistics:
@@ -230,11 +230,9 @@ class Tuned:
         summary = self.scores.summary(self.objective)
         return "\n".join([self.headline, *self.interval_lines, summary, self.verdict])
 
-    def _against_single(self) -> str:
+    def _against_single(self, value: float) -> str:
         name, (setting,) = self.objective, self.settings
-        single = (
-            f"the best single {setting.removeprefix('method.')}, {in_digits(self.best_single, 4)}"
-        )
+        single = f"the best single {setting.removeprefix('method.')}, {in_digits(value, 4)}"
         if self.scores.of(ONE_THRESHOLD, "keep_rate").mean == 0:
             single += ", which keeps no row"
         if not self.scores.beats(TUNED, ONE_THRESHOLD, name):
@@ -361,7 +359,6 @@ def _columns(tuned: Tuned) -> dict[str, Any]:
 
 def _brief(value: Any) -> str:
     if isinstance(value, float | np.ndarray):
-        return np.array2string(
-            np.asarray(value), separator=", ", formatter={"all": lambda x: in_digits(x, 4)}
-        )
+        digits: Any = {"all": functools.partial(in_digits, digits=4)}
+        return np.array2string(np.asarray(value), separator=", ", formatter=digits)
     return f"a tuned {type(value).__name__}"
