@@ -165,7 +165,8 @@ def _print_failures(tuned: "Tuned") -> None:
 def _entry(value: float, low: float, high: float, where: str) -> str:
     from jgibbs.tuning.result import in_digits
 
-    notes = [f"{in_digits(low)} to {in_digits(high)}"] * (low < high)
+    first, last = in_digits(low), in_digits(high)
+    notes = [f"{first} to {last}"] * (first != last)
     notes += [where] * (where != "inside")
     return in_digits(value) + f" ({', '.join(notes)})" * bool(notes)
 
