@@ -29,7 +29,7 @@ _RULES_FOR_A_DESCENT = 15  # in a gradient's trials, each of which costs about t
 _RULES_FOR_INTERVALS = 30
 _CONVEX_PASSES, _OTHER_PASSES = 20, 1500  # over the rows, for one fit
 _NUMBERS_IN_A_BATCH = 2**17
-_FEWEST_BATCHES, _MOST_BATCHES = 24, 144
+_FEWEST_BATCHES, _USUAL_BATCHES, _MOST_BATCHES = 24, 144, 240
 _BATCHES_FOR_A_SWEEP = 32
 
 
@@ -117,7 +117,7 @@ class Budget(NamedTuple):
 
     Attributes:
         trials: for each rule that is compared or reported.
-        first_look: for each point of a coarse sweep, or of a figure.
+        first_look: for each point of a coarse sweep. A figure's get half as many.
         sweep: for each point of the last and finest sweep.
         batch: in one call for a gradient.
         batches: the most such calls in a descent that chooses its own steps.
@@ -143,7 +143,9 @@ class Budget(NamedTuple):
         usual = 32 if group.runs_chains else int(np.clip(_NUMBERS_IN_A_BATCH // numbers, 64, 1024))
         gradients, batch = _RULES_FOR_A_DESCENT * affordable, options.batch or usual
         if not (options.batch or options.fixed_steps):
-            batch = min(usual, _rounded(gradients // _MOST_BATCHES, 16, MAX_BATCH))
+            batch = min(usual, _rounded(gradients // _USUAL_BATCHES, 16, MAX_BATCH))
+        # More than usual only where a whole descent takes a few seconds.
+        most = np.clip(affordable // batch // 2, _USUAL_BATCHES, _MOST_BATCHES)
 
         sweep = _rounded(2 * affordable, MIN_TRIALS, _BATCHES_FOR_A_SWEEP * usual)
         # Fewer trials than usual ask for a quick answer.
@@ -153,7 +155,7 @@ class Budget(NamedTuple):
             first_look=min(trials, _rounded(affordable // 2, MIN_TRIALS // 2, USUAL_TRIALS)),
             sweep=max(sweep, trials, MIN_TRIALS),
             batch=int(batch),
-            batches=int(np.clip(gradients // batch, _FEWEST_BATCHES, _MOST_BATCHES)),
+            batches=int(np.clip(gradients // batch, _FEWEST_BATCHES, most)),
             probes=_RULES_FOR_INTERVALS * affordable / trials,
         )
 

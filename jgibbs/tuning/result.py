@@ -23,6 +23,7 @@ from jgibbs.tuning.options import USUAL_TRIALS, Budget
 from jgibbs.tuning.scoring import SUPERVISED, TUNED, Scorer, Scores
 from jgibbs.tuning.space import Bounds, Point, Settings, Space
 from jgibbs.tuning.sweeps import squashed, unsquashed
+from jgibbs.uncertainty import MIN_TRIALS
 
 START, EVERY_ROW, NO_ROW, ONE_THRESHOLD = "start", "every row", "no row", "one threshold"
 
@@ -167,7 +168,8 @@ class Tuned:
         space, (points, index) = self._trace.space, self._profile_points()
         rules = {str(i): self.experiment.set(**space.settings(p)) for i, p in enumerate(points)}
         budget = self._trace.budget
-        trials = budget.trials if budget.first_look == USUAL_TRIALS else budget.first_look
+        trials = max(budget.first_look // 2, MIN_TRIALS // 2)
+        trials = budget.trials if budget.first_look == USUAL_TRIALS else min(trials, budget.trials)
         with self._scoring((len(rules) + 1) * trials) as scorer:
             scores = scorer(rules | {TUNED: self.experiment}, trials)
         frame = scores.to_frame()
@@ -251,7 +253,8 @@ class Tuned:
             # A rule that keeps no row lies far beyond all that changes, and is left off the scale.
             top = min(high - low, visited[visited < high].max(initial=low) - low + 0.5)
             top = max(top, min(high - low, _PROFILE_RISE))
-            points = low + unsquashed(np.linspace(0, squashed(top), _PROFILE_POINTS))
+            even = np.linspace(0, 1, _PROFILE_POINTS)
+            points = low + (even * top + unsquashed(even * squashed(top))) / 2  # most are low
         else:
             ends = np.clip([visited.min() - 1, visited.max() + 0.5], low, high)
             points = np.linspace(ends[0], ends[1], _PROFILE_POINTS)

@@ -19,6 +19,7 @@ _SHARPEST = 2  # the level from which the relaxation has its last width
 _TRAVEL = 0.6  # the share of its batches that a descent may spend before it moves on to that
 _SIGNAL = 2.0  # standard errors of an epoch's mean gradient
 _CLEAR_SIGNAL = 6.0
+_MARGIN = 0.2  # as the minimum may lie beyond the range of an epoch's small steps
 
 
 class Epoch(NamedTuple):
@@ -68,7 +69,8 @@ class Steps(NamedTuple):
     def is_settled(self) -> bool:
         """Whether the steepest slope that they allow gains too little across their whole range."""
         slope = np.abs(self.gradients.mean(axis=0)) + self._noise
-        return bool(slope @ np.ptp(self.points, axis=0) <= negligible(self._error, self.trials))
+        gain = slope @ np.ptp(self.points, axis=0)
+        return bool(gain <= _MARGIN * negligible(self._error, self.trials))
 
     @property
     def _noise(self) -> np.ndarray:

@@ -125,7 +125,7 @@ def test_batches_grow_only_where_noise_hides_a_gain():
     assert {epoch.batches for epoch in epochs(0, 1, may_grow=False)} == {1}
 
 
-@given(st.floats(0, 1), st.floats(0, 1), st.integers(24, 144), st.booleans())
+@given(st.floats(0, 1), st.floats(0, 1), st.integers(24, 240), st.booleans())
 def test_a_descent_ends_sharp_and_within_its_batches(slope, noise, batches, is_warm):
     taken = epochs(slope, noise, batches, is_warm=is_warm)
     assert taken[-1].widths[-1] == pytest.approx(0.04)

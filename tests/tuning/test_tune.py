@@ -32,6 +32,15 @@ def test_it_finds_the_exact_minimum(tuned):
 
 
 @slow
+@pytest.mark.parametrize("search", [{"starts": 3}, {"formula": "never"}], ids=["descent", "sweeps"])
+def test_every_seed_comes_close_to_the_exact_minimum(search):
+    found = [jg.tune(mean_problem(), seed=seed, **search).experiment for seed in range(8)]
+    regrets = np.array([exact(experiment).excess_risk for experiment in found]) / 0.150440 - 1
+    print(f"above the least excess risk by {(100 * regrets).round(3)} percent")
+    assert regrets.max() < 0.002
+
+
+@slow
 @pytest.mark.parametrize("start", [0.1, 3])
 def test_it_finds_the_exact_minimum_with_ten_features(start):
     tuned = jg.tune(mean_problem(10, 10), starts=start)
