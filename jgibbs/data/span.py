@@ -12,7 +12,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jgibbs.compiler.random import chi, uniform_and_named_normal_rows
 from jgibbs.compiler.tracing import is_traced
@@ -41,10 +41,10 @@ class Span(Data):
     """
 
     mixture: Any
-    owners: Int[Array, " coordinates"]
-    names: Int[Array, " coordinates"]
-    starts: dict[str, Int[Array, ""]]
-    free: Int[Array, ""]
+    owners: Setting
+    names: Setting
+    starts: dict[str, Setting]
+    free: Setting
 
     classes = delegated("mixture", "classes")
     class_shares = delegated("mixture", "class_shares")

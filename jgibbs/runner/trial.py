@@ -67,9 +67,9 @@ def replay_trial(
         values, statuses = jax.device_get(_run(inputs, numbers, group.sizes))
         labels = np.asarray(class_labels(chosen.data.classes))
     if uses_span(chosen, request.wanted):
-        axes = span_axes(np.random.default_rng(numbers), chosen.world, group.sizes)
+        frame = span_axes(np.random.default_rng(numbers), chosen.world, group.sizes)
         for name in ("labeled_x", "unlabeled_x", "teacher", "weights"):
-            values[name] = _on_features(values[name], axes, group.world.data.feature_count)
+            values[name] = _on_features(values[name], frame, group.world.data.feature_count)
     status, teacher_status = (Status(int(code)) for code in statuses)
     found = xr.Dataset({name: (_DIMS[name], values[name]) for name in _DIMS if name in values})
     found = found.isel(unlabeled_row=slice(int(inputs[0].pool))).assign_coords(label=labels)
