@@ -48,6 +48,7 @@ def is_flat(
     """
     w, value, gradient = point
     level, squares = jnp.abs(value), dot(gradient, gradient)
+    diagonal = jnp.maximum(diagonal, least_curvature)
     unsettled = jnp.where(gradient**2 <= TOLERANCE * level * diagonal, 0, jnp.ones_like(w)).sum()
     is_bounded = (least_curvature <= 0) | (squares <= 20 * tolerance * least_curvature * level)
     left = jnp.sqrt(squares) * jnp.sqrt(dot(w, w))
