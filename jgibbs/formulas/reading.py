@@ -228,9 +228,8 @@ def read_training(experiment: Experiment) -> Training:
     # With no row rejected the two rules agree, and so can share a program.
     abstain = "drop" if is_at(thresholds, 0) else method.abstain
     pool = method.pool if m and method.rounds > 1 else "same"  # one round's rows are always new
-    return Training(
-        *floats(n, m / n, eta, thresholds), abstain, pool, changes, method.teacher_model
-    )  # type: ignore[call-arg]
+    n, lam, eta, thresholds = floats(n, m / n, eta, thresholds)
+    return Training(n, lam, eta, thresholds, abstain, pool, changes, method.teacher_model)  # type: ignore[arg-type]
 
 
 def read_one_round(experiment: Experiment) -> Training:
@@ -267,7 +266,7 @@ def read_linear_model(model: Model, otherwise: str = "") -> LinearModel:
 
 
 def supervised(n: Setting) -> Training:
-    return Training(*floats(n, 0, 0, []))  # type: ignore[call-arg]
+    return Training(np.asarray(n, float), np.zeros(()), np.zeros(()), np.zeros(0))
 
 
 def _thresholds(method: PseudoLabel) -> Setting:

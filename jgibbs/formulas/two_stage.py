@@ -85,7 +85,7 @@ def _score_loss(model: LinearModel, score: Array, y: Array) -> Array:
     return jnp.stack([loss, slope, curvature])
 
 
-def _loss_slope_and_curvature(model: LinearModel, score: Array, y: Array) -> np.ndarray:
+def _loss_slope_and_curvature(model: LinearModel, score: Any, y: Any) -> np.ndarray:
     """Only this is compiled. The rest of the expansion takes far longer to compile than to run."""
     padded = (np.resize(part, _SCORES) for part in np.broadcast_arrays(score, y))
     return np.asarray(_score_loss(model, *padded))[:, : score.size].reshape(3, *score.shape)
@@ -98,7 +98,7 @@ def _differentiate(model: LinearModel, rows: Rows, w: Array) -> Derivatives:
     return Derivatives(weight @ (loss + nu / 2 * w @ w), slope[:, None] * x + nu * w, hessian)
 
 
-def _biases(settings: Settings, result: theory.TwoStage) -> dict[str, Array]:
+def _biases(settings: Settings, result: theory.TwoStage) -> dict[str, np.ndarray]:
     """How far each statistic may be from its mean at this n.
 
     The expansion's next terms are of the order of a row's leverage, and of the relative variance of

@@ -21,11 +21,11 @@ from typing import NamedTuple, Self
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Float
 
 from jgibbs.theory import _weights as weights
 from jgibbs.theory._weights import Basis, Classes, PerKind, PerStage, Weights
-from jgibbs.theory.numerics import arrays_for, fixed_point, solve_linear
+from jgibbs.theory.numerics import Array, Scalar, arrays_for, fixed_point, solve_linear
 
 PerNode = Float[Array, "*sides nodes"]
 # A row's slope ℓ′ once it has pulled on the weights, from its margin before that, and χ.

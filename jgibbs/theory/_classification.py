@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Float
 
 from jgibbs.theory import _cavity as cavity
 from jgibbs.theory._cavity import SIDES, Fit, PerNode, Response, Solved, State
@@ -21,7 +21,7 @@ from jgibbs.theory._nodes import (
 )
 from jgibbs.theory._rounds import Task
 from jgibbs.theory.loss import Loss, look_up
-from jgibbs.theory.numerics import arrays_for, normal_grid, special_for
+from jgibbs.theory.numerics import Array, Scalar, arrays_for, normal_grid, special_for
 
 _FAR = 40.0  # standard deviations
 # With this many labels for each feature, the excess risk is half the gen-error to ten digits.

@@ -11,10 +11,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Float
 from scipy.special import ndtri
 
-from jgibbs.theory.numerics import arrays_for, special_for
+from jgibbs.theory.numerics import Array, Scalar, arrays_for, special_for
 
 MAX_ROUNDS = 31
 # The nodes of the labeled rows, of the unlabeled ones that have a class, and of the outliers.

@@ -8,7 +8,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Scalar, ScalarLike
+from jaxtyping import ScalarLike
 
 from jgibbs.compiler.precision import fresh_view
 from jgibbs.compiler.tracing import is_traced
@@ -17,7 +17,7 @@ from jgibbs.theory import _cavity as cavity
 from jgibbs.theory._cavity import Problem, Solved, State
 from jgibbs.theory._nodes import MAX_ROUNDS
 from jgibbs.theory._weights import Classes
-from jgibbs.theory.numerics import Pool, arrays_for, check_choice, floats, in_numpy
+from jgibbs.theory.numerics import Array, Pool, Scalar, arrays_for, check_choice, floats, in_numpy
 
 
 class Task(eqx.Module):

@@ -14,13 +14,13 @@ solution tells how it varies:
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Float
 from scipy.special import ndtri
 
 from jgibbs.theory import _weights as weights
 from jgibbs.theory._cavity import SIDES, Problem, Response, Solved, State
 from jgibbs.theory._nodes import REPLICATES, by_replicate, replicate_error
-from jgibbs.theory.numerics import normal_density
+from jgibbs.theory.numerics import Array, Scalar, normal_density
 
 # A stage whose scores are new by less than this share of their variance repeats the one before.
 _LEAST_NEW = 0.01
@@ -38,13 +38,13 @@ class History(NamedTuple):
     stein: Float[Array, "kinds stages means means"]
     replicates: Float[Array, "stages replicates"]
     # The last threshold, and its variance among the scores, in units of their spread.
-    cut: float = 0.0
-    cut_variance: float = 0.0
+    cut: Scalar = 0.0
+    cut_variance: Scalar = 0.0
     # The largest so far of a mean score's variance over Q, and of the length's relative bias.
-    mean_variance: float = 0.0
-    length_bias: float = 0.0
+    mean_variance: Scalar = 0.0
+    length_bias: Scalar = 0.0
     # The largest so far of a mean score's variance over its own square.
-    relative_variance: float = 0.0
+    relative_variance: Scalar = 0.0
     # The risk at stage 0, and its likely error.
     teacher: tuple[float, float] = (0.0, 0.0)
 
@@ -144,9 +144,12 @@ def variation(response: Response, problem: Problem, solved: Solved, history: His
     critical = criticality(total((stiffness * chi) ** 2), subspace.dimension)
 
     # The variance of log(1 + η·keep), from chance in the rows and in the teacher.
-    keep, kept = rows.keep_rate, 0.0
+    keep, kept = rows.keep_rate, 0 * rows.keep_rate
     if keep > 0:
-        kept = keep * (1 - keep) / max(problem.m, 1) + density_at(keep) ** 2 * history.cut_variance
+        kept = (
+            keep * (1 - keep) / np.maximum(problem.m, 1)
+            + density_at(keep) ** 2 * history.cut_variance
+        )
         kept *= (problem.eta / (problem.labeled_weight + problem.eta * keep)) ** 2
 
     # How the gen-error answers a rise in a labeled row's score, and an error in each ⟨z_s f⟩.
@@ -177,7 +180,7 @@ def variation(response: Response, problem: Problem, solved: Solved, history: His
 
 
 def remember(
-    problem: Problem, solved: Solved, varies: Variation, state: State, cut: float
+    problem: Problem, solved: Solved, varies: Variation, state: State, cut: Scalar
 ) -> History:
     """The history with this stage in it, from the `state` that relabeling at `cut` has left.
 

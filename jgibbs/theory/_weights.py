@@ -23,9 +23,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Scalar
+from jaxtyping import Float
 
-from jgibbs.theory.numerics import arrays_for, safe_root, solve_linear
+from jgibbs.theory.numerics import Array, Scalar, arrays_for, safe_root, solve_linear
 
 _PROBE_ENTRIES, _FEWEST_PROBES = 2048, 4
 

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array
 
 from jgibbs.theory._cavity import Fit, State
 from jgibbs.theory._classification import Classification, Risks
@@ -24,7 +23,7 @@ from jgibbs.theory._variation import (
     remember,
     variation,
 )
-from jgibbs.theory.numerics import normal_density, normal_grid
+from jgibbs.theory.numerics import Array, Scalar, normal_density, normal_grid
 
 # Beyond this relative bias of the fit, second order is no guide. It never falls in a later stage.
 MOST_BIAS = 0.07
@@ -33,9 +32,9 @@ MOST_BIAS = 0.07
 class Errors(NamedTuple):
     """The fit's relative bias, and by name what to add to a statistic and its error after that."""
 
-    bias: float
-    corrections: dict[str, float]
-    remaining: dict[str, float]
+    bias: Scalar
+    corrections: dict[str, Scalar]
+    remaining: dict[str, Scalar]
 
 
 class Stage(NamedTuple):
@@ -93,7 +92,7 @@ def errors(
     moving, more_risk = from_intercept(covariance)
     # The intercept follows the labeled rows, so only a posterior's spread raises their loss.
     more_gen = np.maximum(varies.gen_parts[-1], from_intercept(varies.covariance)[1])
-    corrections = {
+    corrections: dict[str, Scalar] = {
         "gen_error": more_gen,
         "train_risk": more_risk - more_gen,
         "risk": more_risk,
@@ -123,7 +122,7 @@ def errors(
     keep, unexplained = risks.keep_rate, mean_variance - moving.mean() / 2
     keeping = 1.5 * abs(quantile(keep)) * (history.cut_variance + mean_variance / 4)
     train_risk = 0.7 * (stretching + abs(risks.shift_gap)) + 0.4 * (risks.risk - risks.gen_error)
-    found = {
+    found: dict[str, Scalar] = {
         "gen_error": gen_error + 0.3 * abs(risks.shift_gap) * bias,
         "train_risk": train_risk * bias + 2.5 * varies.gen_noise,
         "risk": risk,

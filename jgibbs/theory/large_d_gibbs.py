@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Scalar, ScalarLike
+from jaxtyping import ArrayLike, Bool, Float, ScalarLike
 
 from jgibbs.errors import InputError
 from jgibbs.theory import _cavity as cavity
@@ -16,7 +16,7 @@ from jgibbs.theory._rounds import in_numpy_or_jax, train, unless_failed
 from jgibbs.theory._variation import no_history, variation
 from jgibbs.theory.large_d import classification, spherical_classes
 from jgibbs.theory.loss import Loss, look_up, margins
-from jgibbs.theory.numerics import Abstain, arrays_for, floats
+from jgibbs.theory.numerics import Abstain, Array, Scalar, arrays_for, floats
 
 _MARGINS = 1025
 _NODES = 49

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Array, Bool, Float, Scalar, ScalarLike
+from jaxtyping import Bool, Float, ScalarLike
 from scipy.linalg import hadamard
 
 from jgibbs.theory import _cavity as cavity
@@ -25,7 +25,7 @@ from jgibbs.theory._rounds import (
 )
 from jgibbs.theory._variation import criticality
 from jgibbs.theory.finite_size import Errors
-from jgibbs.theory.numerics import Pool, arrays_for, floats
+from jgibbs.theory.numerics import Array, Pool, Scalar, arrays_for, floats
 
 # Every force is linear, so orthogonal signs stand in for normal draws with no error.
 _NODES = 128
@@ -153,7 +153,7 @@ def with_errors(task: Regression) -> Iterator[tuple[ProportionalRegression, Erro
     The mean of a quadratic risk is off as far as χ varies between trials. With no ridge, that turns
     the limit's 1/(n − d) into 1/(n − d − 1).
     """
-    bias = 0.0
+    bias: Scalar = 0.0
     for solved, state in stages(task):
         rows, found = solved.rows, task.risks(solved)
         leverage = rows.label * (1 - 0.5 / (0.5 + rows.cost * solved.fit.chi))

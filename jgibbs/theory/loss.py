@@ -11,9 +11,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from jgibbs.theory.numerics import arrays_for, check_choice, floats
+from jgibbs.theory.numerics import Array, arrays_for, check_choice, floats
 
 MarginLoss = Callable[[Array], Array]
 

@@ -9,14 +9,14 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 import jax
 import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 import scipy.special
-from jaxtyping import Array, ArrayLike, Float, Scalar
+from jaxtyping import ArrayLike, Float
 from threadpoolctl import ThreadpoolController
 
 from jgibbs.compiler.tracing import is_traced
@@ -24,6 +24,10 @@ from jgibbs.errors import InputError
 
 Abstain = Literal["drop", "zero"]
 Pool = Literal["same", "fresh"]
+
+# Either NumPy's or JAX's.
+Array: TypeAlias = Any
+Scalar: TypeAlias = Any
 
 T = TypeVar("T")
 Vector = Float[Array, " unknowns"]

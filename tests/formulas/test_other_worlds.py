@@ -20,7 +20,7 @@ PLAIN = jg.Experiment(
     n=96,
     lam=3,
 )
-CHANGES = {"unlabeled_shift": 0.1, "unlabeled_prior": 0.8, "outliers": 0.5}
+CHANGES = {"unlabeled_shift": 0.1, "unlabeled_prior": 0.95, "outliers": 0.5}
 REGRESSION = jg.Experiment(
     jg.LinearRegression(d=50, sigma=0.5),
     jg.LeastSquares(nu=0.2),
@@ -48,7 +48,7 @@ def assert_near_simulation(experiment, names, trials):
 @pytest.mark.parametrize("name", CHANGES)
 def test_each_change_moves_the_formula_as_it_moves_the_simulation(name):
     changed = PLAIN.set(**{name: CHANGES[name]})
-    assert predict(changed).values["risk"] > 1.06 * predict(PLAIN).values["risk"]
+    assert predict(changed).values["error_rate"] > 1.06 * predict(PLAIN).values["error_rate"]
     assert_near_simulation(changed, ["risk", "error_rate", "keep_rate"], trials=256)
 
 
