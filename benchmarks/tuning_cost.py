@@ -22,8 +22,7 @@ PROBLEMS = {  # a sweep would otherwise take four values of λ
     "banana": "banana.csv --model mlp --lam 1",
     "susy8": "susy8.csv --model mlp --hidden 8 --lam 3",
     "banking20": "embeddings/banking20.npz --per class",
-    "banking20-large": "embeddings/banking20.npz --n 100 --lam 10 --per class",
-    "scene15": "embeddings/scene15.npz --n 60 --lam 4 --per class",
+    "banking20-large": "embeddings/banking20.npz --n 100 --lam 4 --per class",
 }
 
 
