@@ -140,7 +140,8 @@ class RidgeSearch:
     def _around(self, best: int, step: int) -> list[int]:
         """The powers to try next: further out if the best is at an end, and else beside it."""
         outwards = (best == max(self._losses)) - (best == min(self._losses))
-        further = [best + outwards * step * k for k in range(1, 5)]
+        # Four coarse steps would reach ridges so weak that every fit runs to its last iteration.
+        further = [best + outwards * step * k for k in range(1, 5 if step == 1 else 2)]
         for powers in (further, range(best - step + 1, best + step)):
             if new := [p for p in powers if p in _POWERS and p not in self._losses]:
                 return new

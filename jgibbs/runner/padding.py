@@ -23,8 +23,8 @@ from jgibbs.simulation.world import World
 # The most that padding may cost, by what it saves. A long run pays it in every trial.
 _FOR_ALL_PROGRAMS = 2**19  # of a size that the sweep has
 _FOR_ONE_PROGRAM = 2**17
-_FOR_A_LATER_SWEEP = 2**16  # which may never come
-_UNNOTICED = 2**13
+_FOR_A_LATER_SWEEP = 2**14  # in one cell, as that sweep may never come
+_UNNOTICED = 2**11
 _LONG_TRAINING = 64  # times the work of a convex minimiser
 _USUAL_ROOM = 64
 # Renard's preferred numbers, which most round sizes are. From 100 on, there are ten to a decade.
@@ -62,12 +62,17 @@ def rooms(by_n: dict[int, list[Experiment]], wanted: Selection) -> dict[int, int
         if not _may_pad(cells, wanted):
             found[n] = None
             continue
+        # A later sweep may have any number of cells, so those offers go by the costliest alone.
         offers = [
-            (larger, _FOR_ALL_PROGRAMS),
-            (_preferred(max(n, _USUAL_ROOM)), _UNNOTICED),
-            (_preferred(n), _FOR_A_LATER_SWEEP),
+            (larger, np.sum, _FOR_ALL_PROGRAMS),
+            (_preferred(max(n, _USUAL_ROOM)), np.max, _UNNOTICED),
+            (_preferred(n), np.max, _FOR_A_LATER_SWEEP),
         ]
-        taken = (room for room, most in offers if room and _waste(cells, wanted, room) <= most)
+        taken = (
+            room
+            for room, total, most in offers
+            if room and total(_waste(cells, wanted, room)) <= most
+        )
         found[n] = larger = next(taken, n)
     return found
 
@@ -94,8 +99,8 @@ def _may_pad(cells: Sequence[Experiment], wanted: Selection) -> bool:
     return known and world.allows_padding and all(method.allows_padding for method in methods)
 
 
-def _waste(cells: Sequence[Experiment], wanted: Selection, room: int) -> float:
-    """What padding costs. It is infinite where a table's blocks would hold fewer trials."""
+def _waste(cells: Sequence[Experiment], wanted: Selection, room: int) -> np.ndarray | float:
+    """What padding costs each cell. It is infinite if a table's blocks would shrink."""
     if room == cells[0].n:
         return 0
     real, padded = Layout.of(cells, wanted), Layout.of(cells, wanted, room)
@@ -107,11 +112,11 @@ def _waste(cells: Sequence[Experiment], wanted: Selection, room: int) -> float:
     except InputError:
         return np.inf
 
-    def cost(layout: Layout) -> int:
-        rows = (sum(cell.sizes_with_room(layout.sizes.labeled)) for cell in cells)
-        return step_cost(sum(map(np.multiply, rows, map(_effort, cells))), layout.parameters)
+    def cost(layout: Layout) -> np.ndarray:
+        rows = [sum(cell.sizes_with_room(layout.sizes.labeled)) for cell in cells]
+        return np.array([step_cost(count, layout.parameters) for count in rows])
 
-    return cost(padded) - cost(real)
+    return (cost(padded) - cost(real)) * [_effort(cell) for cell in cells]
 
 
 def _preferred(n: int) -> int:

@@ -253,8 +253,7 @@ class Scorer:
         # The first cell of a group stands for it, as a last one may be supervised.
         groups = {rows_and_teacher(cell, self.goal.reported): cell for cell in reversed(cells)}
         narrow = [cell for cell in groups.values() if 0 < Cell.of(cell).pool < self.pool]
-        exact = [cell.replace(method=_ExactSize(), lam=0, eta=None) for cell in groups.values()]
-        return [*(padded(cell, self.pool) for cell in narrow), *exact]
+        return [padded(cell, self.pool) for cell in narrow]
 
     def _scores(self, rules: list[str], table: xr.Dataset) -> Scores:
         goal = self.goal
@@ -269,14 +268,6 @@ class Scorer:
         needed = [table[name].values for name in (*goal.losses, *goal.reads) if name in table]
         table["failure"] = "cell", np.where(np.isnan(needed).any(axis=0), table["failure"], "")
         return Scores(table.rename_dims(cell="rule").assign_coords(rule=rules), goal)
-
-
-class _ExactSize(Supervised):
-    """Beside it n is never padded, so one program serves any number of cells."""
-
-    @property
-    def allows_padding(self) -> bool:
-        return False
 
 
 class _Tally(Progress):
