@@ -5,7 +5,7 @@ Costs are in `step_cost` for one trial. Compiling a program costs about 2²⁰ i
 
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ def rooms(by_n: dict[int, list[Experiment]], wanted: Selection) -> dict[int, int
             found[n] = None
             continue
         # A later sweep may have any number of cells, so those offers go by the costliest alone.
-        offers = [
+        offers: list[tuple[int | None, Callable, int]] = [
             (larger, np.sum, _FOR_ALL_PROGRAMS),
             (_preferred(max(n, _USUAL_ROOM)), np.max, _UNNOTICED),
             (_preferred(n), np.max, _FOR_A_LATER_SWEEP),
