@@ -201,13 +201,14 @@ def draw(shape, rng):
     return experiment.set(eta=math.inf) if shape.infinite_eta else experiment
 
 
-def compare(experiments, trials):
+def compare(experiments, trials, gen_error_rtol=None):
     """A row for each value that a sweep shows, with its relative error and standard error."""
     rows = []
     for index, experiment in enumerate(experiments):
         found = jg.formulas.predict(experiment)
         if found.values:
-            result = jg.sweep(experiment, trials=trials, seed=index, progress=False)
+            rtol = gen_error_rtol if "gen_error" in found.values else None
+            result = jg.sweep(experiment, trials=trials, rtol=rtol, seed=index, progress=False)
             for name in [name for name in found.values if f"{name}_theory" in result]:
                 mean, se, formula = (float(result[name + end]) for end in ("", "_se", "_theory"))
                 # A value that is 0 but for rounding, such as an absent shift gap, has no error.

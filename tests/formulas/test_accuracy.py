@@ -26,8 +26,8 @@ INTERCEPT = jg.Experiment(
 )
 
 
-def assert_accurate(experiments, trials, *, least_shown, max_se):
-    table = compare(experiments, trials)
+def assert_accurate(experiments, trials, *, least_shown, max_se, gen_error_rtol=None):
+    table = compare(experiments, trials, gen_error_rtol)
     assert table.experiment.nunique() >= least_shown
     # An exact formula also gives values that are all but 0, which no simulation pins down.
     limits = table[table.formula != "exact"]
@@ -59,7 +59,7 @@ def test_random_experiments_in_the_other_families():
     picks = {"changed": 1, "teacher": 1, "small": 2, "regression": 2}
     shapes = [FAMILIES[name][index] for name, index in picks.items()]
     experiments = random_experiments(seed=3, shapes=shapes, each=8)
-    assert_accurate(experiments, trials=1024, least_shown=16, max_se=0.04)
+    assert_accurate(experiments, trials=1024, least_shown=16, max_se=0.04, gen_error_rtol=0.03)
 
 
 @pytest.mark.slow

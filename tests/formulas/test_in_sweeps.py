@@ -102,4 +102,11 @@ def test_a_loss_with_kinks_at_large_d():
     data = jg.GaussianMixture(norm=1.5, d=40)
     experiment = jg.Experiment(data, jg.DoubleHinge(nu=0.2), jg.PseudoLabel(threshold=0.5), n=40)
     result = jg.sweep(experiment, trials=512)
-    assert_columns_agree(result, ["gen_error", "risk", "error_rate", "keep_rate"], slack=0.02)
+    # A sweep withholds these values until d is larger, as it cannot tell that they are so close.
+    limit = jg.theory.proportional(
+        40, 1, 1, 40, 0.2, 0.5, norm=1.5, loss=lambda margin: experiment.model.score_loss(margin, 1)
+    )
+    names = ["gen_error", "risk", "error_rate", "keep_rate"]
+    result = result.assign({f"{name}_theory": float(getattr(limit, name)) for name in names})
+    assert_columns_agree(result, names, slack=0.02)
+    assert {"risk", "error_rate"} <= jg.formulas.predict(experiment.set(n=100, d=100)).values.keys()
