@@ -23,13 +23,21 @@ def proportional_claims(seed: int = 0) -> list[Claim]:
     data = GaussianMixture(mu=_NORM / _D**0.5, d=_D)
     rounds = Experiment(data, Logistic(nu=0.1), PseudoLabel(threshold=1, rounds=2), n=_D, lam=3)
     gibbs = Experiment(data, Squared(nu=0.1), n=_D, lam=3, alpha=1000.0)
+    options: dict[str, Any] = {"trials": 4096, "seed": seed, "progress": False}
     risks = ("gen_error", "risk", "excess_risk", "error_rate", "keep_rate")
+    result = sweep(rounds, statistics=risks, **options)
+    claims = [claim_of("Two rounds, n = d", result, name, slack=_SLACK) for name in risks]
+
+    # A sweep shows the terms only at a larger d, as each may have the whole error of their sum.
+    with precision("float64"):
+        limit = theory.proportional_gibbs(
+            _D, 3, 1, _D, 0.1, norm=_NORM, alpha=1000.0, loss="squared"
+        )._asdict()
     terms = ("risk", "skl", "log_partition_gap")
-    claims = []
-    for title, experiment, names in [("Two rounds", rounds, risks), ("α = 1,000", gibbs, terms)]:
-        options: dict[str, Any] = {"trials": 4096, "seed": seed, "progress": False}
-        result = sweep(experiment, statistics=names, **options)
-        claims += [claim_of(f"{title}, n = d", result, name, slack=_SLACK) for name in names]
+    result = sweep(gibbs, statistics=terms, **options)
+    claims += [
+        claim_of("α = 1,000, n = d", result, name, limit[name], slack=_SLACK) for name in terms
+    ]
     return [*claims, bayes_claim(seed)]
 
 
