@@ -246,6 +246,7 @@ class Sweep:
             if blocks >= self.most_blocks or not request.count_imprecise(scores):
                 break
             blocks = min(2 * blocks, self.most_blocks)
+        self._runner.progress.describe("solving formulas")
         formulas = formula_columns(cells, statistics_of(scores))
         compared = self._compare(scores) if self._has_twins else [scores]
         result = over_grid(request.grid, [*compared, formulas])
