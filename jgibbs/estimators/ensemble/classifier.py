@@ -15,6 +15,7 @@ from jgibbs.errors import InputError
 from jgibbs.estimators.ensemble import priors
 from jgibbs.estimators.ensemble.members import QUICK, SEMI_SUPERVISED, SUPERVISED, Learner
 from jgibbs.estimators.ensemble.mixture import Member, Mixture, one_thread
+from jgibbs.estimators.ensemble.terms import as_saved
 from jgibbs.estimators.ensemble.training_set import (
     LabeledRows,
     MemberFit,
@@ -233,7 +234,7 @@ def _mix(
             float(weights[i]),
             float(slopes[i]),
             slopes[i] * fit.intercept + offsets[i],
-            fit.terms,
+            tuple(map(as_saved, fit.terms)),
         )
         for i, (name, fit) in enumerate(fits.items())
     )

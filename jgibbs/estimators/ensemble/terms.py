@@ -4,7 +4,7 @@ A term is called with new rows and with the ensemble's own rows, both in the ter
 gives each new row a score for each class.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -92,6 +92,12 @@ Term = Linear | Kernel | Neighbours | Forest
 KINDS: dict[str, type] = {
     kind.__name__.lower(): kind for kind in (Linear, Kernel, Neighbours, Forest)
 }
+
+
+def as_saved(term: Term) -> Term:
+    """With its arrays in C order. A product's last digit can depend on their layout."""
+    fields: Any = (np.ascontiguousarray(v) if isinstance(v, np.ndarray) else v for v in term)
+    return type(term)(*fields)
 
 
 def similarity(x: np.ndarray, centres: np.ndarray, transform: np.ndarray, power: int) -> np.ndarray:
