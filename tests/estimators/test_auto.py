@@ -33,7 +33,7 @@ def test_the_chosen_threshold_repeats_the_fit(blobs):
     assert frame["threshold"][frame["expected_error"].idxmin()] == auto.threshold_
     assert frame["keep_rate"].min() == 0 and frame["keep_rate"].max() == 1
     np.testing.assert_allclose(auto.confidence_, expit(auto.threshold_))
-    fixed = SelfTrainingClassifier(threshold=np.full((1, 2), auto.threshold_), **HARD).fit(x, y)
+    fixed = SelfTrainingClassifier(threshold=auto.threshold_, **HARD).fit(x, y)
     np.testing.assert_array_equal(fixed.predict_proba(x), auto.predict_proba(x))
     np.testing.assert_array_equal(fixed.pseudo_labels_, auto.pseudo_labels_)
     assert frame["keep_rate"][0] == np.mean(fixed.labeled_iter_[24:] > 0)
@@ -42,7 +42,7 @@ def test_the_chosen_threshold_repeats_the_fit(blobs):
 
 def test_it_beats_every_fixed_confidence_where_one_class_misleads():
     errors = []
-    for seed in range(12):
+    for seed in range(32):
         x, y, test_x, test_y = skewed(seed)
         fixed = [{"threshold": np.full((1, 2), t)} for t in (0, 1, 2, 4, np.inf)]
         models = [SelfTrainingClassifier(**HARD, **s) for s in [{"confidence": "auto"}, *fixed]]
@@ -69,7 +69,22 @@ def test_the_candidates_follow_the_teachers_scale(blobs):
     x, y, _ = blobs
     timid = SelfTrainingClassifier(confidence="auto", nu=1000.0, **HARD).fit(x, y)
     levels = np.unique(np.hstack(timid.choice_.to_frame()["confidence"]))
-    assert levels[0] == 0.5 < levels[1] < levels[2] < 0.51 and levels[3] == 1
+    assert levels[0] == 0.5 and levels[-2] < 0.51 and levels[-1] == 1 and len(levels) > 4
+
+
+def test_the_candidates_keep_a_like_part_of_each_class():
+    rng = np.random.default_rng(0)
+    truth = np.r_[np.arange(16) % 4, np.repeat(np.arange(4), [200, 200, 100, 100])]
+    x = np.diag([12, 8, 6, 5])[truth] + rng.normal(size=(616, 4)) / 2
+    y = np.where(np.arange(616) < 16, truth, -1)
+    rule = {"labeler": "hard", "rounds": 1, "standardize": False}
+    choice = SelfTrainingClassifier(confidence="auto", **rule).fit(x, y).choice_
+    partial = [c for c in choice.candidates if 0 < c.keep_rate < 0.9]
+    assert len(partial) == 4 and " to " in str(choice)
+    for candidate in partial:
+        kept = SelfTrainingClassifier(threshold=candidate.threshold, **rule).fit(x, y).labeled_iter_
+        rates = [np.mean(kept[16:][truth[16:] == k] > 0) for k in range(4)]
+        np.testing.assert_allclose(rates, candidate.keep_rate, atol=0.08)
 
 
 @pytest.mark.filterwarnings("ignore::jgibbs.estimators.NoUnlabeledRowsWarning")

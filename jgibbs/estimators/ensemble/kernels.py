@@ -169,7 +169,7 @@ def _relevance(data: TrainingSet, train: np.ndarray) -> np.ndarray:
 def _graph_kernel(data: TrainingSet, view: str) -> np.ndarray:
     """(Δ + ridge)⁻², centred, from every row to the labeled ones. Δ is the normalised Laplacian."""
     x, labeled = data.views[view], len(data.y)
-    weights = data.graphs[view].toarray()
+    weights = data.graph(view).toarray()
     root = np.sqrt(weights.sum(axis=1))[:, None]
     laplacian = (1 + _GRAPH_RIDGE) * np.eye(len(x)) - weights / root / root.T
     factor = linalg.cho_factor(laplacian, overwrite_a=True)

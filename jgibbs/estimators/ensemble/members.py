@@ -84,7 +84,7 @@ def soft_k_means(data: TrainingSet) -> MemberFit:
 
     Each row is first moved towards its unlabeled neighbours, which averages much of its noise out.
     """
-    x, graph, n = data.views["standard"], data.graphs["standard"], len(data.y)
+    x, graph, n = data.views["standard"], data.graph("standard"), len(data.y)
     pull = graph[:, n:] / graph.sum(axis=1)[:, None]
     smoothed = (x + pull @ x[n:]) / (1 + pull.sum(axis=1)[:, None])
     rounds = 2 if n < _ENOUGH_FOR_ONE_ROUND * data.classes else 1
@@ -169,11 +169,9 @@ SEMI_SUPERVISED: dict[str, Learner] = {
     "graph": kernels.graph,
     "graph and kernel": kernels.graph_and_kernel,
 }
-# Those that need no trees, graph or iterative solver.
+# Those that grow no trees, and solve no equations over all the rows.
 QUICK: dict[str, Learner] = {
-    name: (SUPERVISED | SEMI_SUPERVISED)[name]
-    for name in (
-        "selective linear", "selective kernel", "self-training", "whitened linear",
-        "whitened kernel", "principal kernel", "Laplacian kernel", "narrow kernel",
-    )
-}  # fmt: skip
+    name: learn
+    for name, learn in (SUPERVISED | SEMI_SUPERVISED).items()
+    if learn not in (logistic, extra_trees, kernels.graph, kernels.graph_and_kernel)
+}

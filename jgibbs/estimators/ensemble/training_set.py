@@ -5,7 +5,7 @@ The labeled rows are put in a form that depends neither on their order nor on th
 
 import dataclasses
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,10 +109,10 @@ class TrainingSet:
         return {view: _components(self.views[view]) for view in ("standard", "rank")}
 
     @cached_property
-    def graphs(self) -> dict[str, sparse.csr_array]:
-        """Two views' symmetric weights between each row and its nearest."""
-        directed = {view: neighbour_weights(self.views[view]) for view in ("standard", "range")}
-        return {view: (weights + weights.T) / 2 for view, weights in directed.items()}
+    def graph(self) -> Callable[[str], sparse.csr_array]:
+        """A view's symmetric weights between each row and its nearest, found on first use."""
+        views = self.views
+        return cache(lambda view: _symmetric(neighbour_weights(views[view])))
 
     def folds(self, count: int) -> np.ndarray:
         """Each labeled row's fold, with the classes spread evenly."""
@@ -132,6 +132,10 @@ class TrainingSet:
             held_out[folds == fold] = term(x[folds == fold], x) + intercept
         term, intercept = fit(folds >= 0)
         return MemberFit(held_out, (term,), intercept)
+
+
+def _symmetric(weights: sparse.csr_array) -> sparse.csr_array:
+    return (weights + weights.T) / 2
 
 
 def _components(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -62,8 +62,8 @@ class SelfTrainingClassifier(_WeightedPool):
         labeler: any `jgibbs.Labeler` or its name, such as "hard". By default
             `ClassShares(fraction=0.8, shares="expected", lift=4 / 3)`.
         threshold: keep only rows whose likeliest class has at least these log-odds.
-        confidence: the threshold as a probability, as scikit-learn gives it. "auto" tries several,
-            and takes the one whose predictions agree best with the ensemble's.
+        confidence: the threshold as a probability, as scikit-learn gives it. "auto" chooses one
+            for each class, so that the predictions agree best with the ensemble's.
         rounds: how often the rows are labeled afresh. By default 5.
         teacher: the `minimiser`, or at finite α a `gibbs` draw or the posterior's `average`.
         eta: the weight η of the unlabeled rows against the labeled ones. By default 2, or m/n if
@@ -78,7 +78,7 @@ class SelfTrainingClassifier(_WeightedPool):
             that each round gave each row, or −1.
         choice_: the `ThresholdChoice` of `confidence="auto"`. It is None otherwise, or if no
             unlabeled row was used, and so are the next two.
-        confidence_: the chosen confidence. Two classes may get one each. At 1, no row is kept.
+        confidence_: the chosen confidence for each of `classes_`. At 1, no row is kept.
         threshold_: the same as log-odds. Given as `threshold`, it repeats the fit.
 
     Examples:

@@ -8,30 +8,30 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from jgibbs.tables.spelling import counted, quote
+from jgibbs.tables.spelling import quote
 
 # From here on, the ensemble erred less in nine of ten splits of the tables that it was designed on.
 _CLEAR_LEAD = 0.02
+_MOST_LISTED = 3
 
 
 class Candidate(NamedTuple):
-    """One threshold, and what the rule did with it.
+    """A threshold for each class, and what the rule did with them.
 
     Attributes:
-        threshold: as log-odds, which are infinite if no row is kept. It is one number, or one for
-            each class.
+        threshold: as log-odds, which are infinite if no row is kept.
         keep_rate: the share of the unlabeled rows that had a pseudo-label in the last round.
         expected_error: the error rate of its predictions on the unlabeled rows, if the ensemble's
             probabilities were true. It ranks the candidates, and is no estimate of a gain.
     """
 
-    threshold: float | tuple[float, ...]
+    threshold: tuple[float, ...]
     keep_rate: float
     expected_error: float
 
     @property
-    def confidence(self) -> Any:
-        """The threshold as a probability."""
+    def confidence(self) -> np.ndarray:
+        """The thresholds as probabilities."""
         return expit(self.threshold)
 
 
@@ -42,7 +42,7 @@ class ThresholdChoice:
     Attributes:
         candidates: all that were tried, the chosen one first.
         ensemble_error: the `expected_error` of the ensemble's own predictions.
-        classes: their names, in the order of a threshold for each.
+        classes: their names, in the order of the thresholds.
     """
 
     candidates: tuple[Candidate, ...]
@@ -84,25 +84,27 @@ class ThresholdChoice:
 
     def _headline(self) -> str:
         threshold, keep_rate, _ = self.chosen
-        if threshold == np.inf:
+        if min(threshold) == np.inf:
             return "Chosen: no pseudo-labels at all, which is supervised learning."
-        shown = _as_probability(threshold)
-        if isinstance(threshold, tuple):
-            pairs = zip(threshold, self.classes, strict=True)
-            shown = " and ".join(f"{_as_probability(t)} for {quote(name)}" for t, name in pairs)
-        elif np.isclose(expit(threshold), 1 / len(self.classes)):
+        shown = _as_probabilities(threshold)
+        if np.allclose(expit(threshold), 1 / len(threshold)):
             shown += ", which every row reaches"
+        elif len(threshold) > _MOST_LISTED:
+            shown += ", depending on the class"
+        else:
+            pairs = zip(threshold, self.classes, strict=True)
+            shown = ", ".join(f"{_as_probability(t)} for {quote(name)}" for t, name in pairs)
         return f"Chosen confidence: {shown}. The rule keeps {keep_rate:.0%} of the unlabeled rows."
 
     def _method(self) -> str:
         return (
-            f"The rule was run with {counted(len(self.candidates), 'threshold')}, ranked here by "
+            f"The rule was run with {len(self.candidates)} sets of thresholds, ranked here by "
             "how well its predictions on the unlabeled rows agree with the ensemble's "
             "probabilities. No hidden label was seen, so the ranking measures no gain."
         )
 
     def _table(self) -> list[str]:
-        names = ["confidence", *(_as_probability(c.threshold) for c in self.candidates)]
+        names = ["confidence", *(_as_probabilities(c.threshold) for c in self.candidates)]
         figures = ["rows kept  agreement"]
         figures += [f"{c.keep_rate:9.0%}  {1 - c.expected_error:9.1%}" for c in self.candidates]
         width = max(map(len, names))
@@ -117,16 +119,19 @@ class ThresholdChoice:
         return "This rule comes close to the ensemble, which would probably do little better."
 
 
-def _as_probability(threshold: float | tuple[float, ...]) -> str:
-    """With the digits that tell it from 1."""
-    if isinstance(threshold, tuple):
+def _as_probabilities(threshold: tuple[float, ...]) -> str:
+    """Each class's, or their range if they are many or all alike."""
+    if len(threshold) <= _MOST_LISTED and len(set(threshold)) > 1:
         return ", ".join(map(_as_probability, threshold))
+    return " to ".join(map(_as_probability, sorted({min(threshold), max(threshold)})))
+
+
+def _as_probability(threshold: float) -> str:
+    """With the digits that tell it from 1."""
     if threshold == np.inf:
         return "1"
     return f"{expit(threshold):.{np.clip(3 + int(threshold / np.log(10)), 3, 16)}g}"
 
 
-def _plain(threshold: float | tuple[float, ...]) -> Any:
-    if isinstance(threshold, tuple):
-        return list(map(_plain, threshold))
-    return "inf" if threshold == np.inf else threshold
+def _plain(threshold: tuple[float, ...]) -> list[float | str]:
+    return ["inf" if value == np.inf else value for value in threshold]
