@@ -36,7 +36,8 @@ jax.jit(lambda x: 2 * x)(1.0)
 
 
 def test_unfused_products():
-    assert run_python(WRONG_SUMS) == "True"
+    # Without jgibbs, JAX logs a false error for each program that it finds in its cache.
+    assert run_python(WRONG_SUMS, JAX_COMPILATION_CACHE_DIR=None) == "True"
 
 
 @pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="it keeps its barriers")
