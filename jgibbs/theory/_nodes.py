@@ -17,8 +17,9 @@ from scipy.special import ndtri
 from jgibbs.theory.numerics import Array, Scalar, arrays_for, special_for
 
 MAX_ROUNDS = 31
-# The nodes of the labeled rows, of the unlabeled ones that have a class, and of the outliers.
-SIZES = LABELED, UNLABELED, OUTLIERS = 2**12, 2**13, 2**12
+# The nodes of the labeled rows, of the unlabeled ones that have a class, and of the outliers. With
+# half as many unlabeled ones, three rounds can be 0.3% off, which misranks schedules of thresholds.
+SIZES = LABELED, UNLABELED, OUTLIERS = 2**12, 2**14, 2**12
 FLIPPED_SHARE = 1 / 4
 REPLICATES = 4
 # The first scores are drawn wider than they are, since a small loss comes from their tails.

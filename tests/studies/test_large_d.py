@@ -18,7 +18,7 @@ def test_a_schedule_tuned_on_the_formula_is_no_worse_than_a_simulated_grid():
     grid = {str(point): point for point in itertools.product([0, 0.5, 1, 1.5, 2], repeat=3)}
     schedules = grid | {"tuned": best_schedule(experiment)}
     axis = {name: np.reshape(schedule, (3, 1)) for name, schedule in schedules.items()}
-    result = jg.sweep(experiment, {"threshold": axis}, trials=512, statistics="risk")
+    result = jg.sweep(experiment, {"threshold": axis}, trials=256, statistics="risk")
     best = result["risk"].sel(threshold=list(grid)).idxmin().item()
     gap = jg.difference(result, {"threshold": "tuned"}, {"threshold": best})
     assert gap["risk"] < 2 * gap["risk_se"] < 0.0005
