@@ -125,7 +125,8 @@ def test_estimate_is_pure_and_sees_the_data_of_a_sweep(x64):
 
     found = jax.jit(jax.vmap(gen_error))(jnp.array([0.0, 1.0]))
     result = jg.sweep(MEAN, {"threshold": [0, 1]}, trials=64, seed=3)
-    np.testing.assert_allclose(found, [result["gen_error"], result["gen_error_se"]], rtol=1e-9)
+    # Rows are drawn in float32, and two programs may round a few of them differently.
+    np.testing.assert_allclose(found, [result["gen_error"], result["gen_error_se"]], rtol=1e-7)
 
 
 def test_a_parts_name_works_wherever_the_part_does():
