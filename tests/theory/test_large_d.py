@@ -59,8 +59,8 @@ def test_reverse_gradients_pass_through_a_kink():
     def function(v):
         return risks(at(threshold=v[0], nu=v[1], eta=v[2], loss="hinge"))
 
-    # A longer step would carry some of the quadrature's nodes across the kink.
-    assert_gradients_match(function, np.array([0.5, 0.1, 3.0]), 1e-5, jax.jacrev)
+    # A longer step would carry nodes across the kink, or change the solver's number of steps.
+    assert_gradients_match(function, np.array([0.5, 0.1, 3.0]), 1e-7, jax.jacrev)
 
 
 @pytest.mark.parametrize("changes", [{"lam": 0}, {"eta": 0}, {"threshold": np.inf}])
