@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jgibbs.compiler.linalg import dot
 from jgibbs.compiler.tracing import any_lane, in_each_lane, select
 from jgibbs.core import Objective, Scalar, Weights
 from jgibbs.optimize.search import NEARLY, PATIENCE, TOLERANCE, Point, Search, is_flat
@@ -51,11 +52,11 @@ class _Memory(NamedTuple):
         """Take in the pair that was stored at this count."""
         new = jnp.arange(_MEMORY) == count % _MEMORY
         overlaps = _products(self.steps, self.change)
-        curvature, squares = _dot(new, overlaps), _dot(new, _products(self.changes, self.change))
+        curvature, squares = dot(new, overlaps), dot(new, _products(self.changes, self.change))
         valid = (curvature > 0) & (curvature < jnp.inf) & (squares < jnp.inf)
         inverse = jnp.where(new | new[:, None], 0, self.inverse)
         weight = 1 / curvature
-        column = jnp.where(valid, weight * (new - _dot(inverse, overlaps)), 0)
+        column = jnp.where(valid, weight * (new - _matvec(inverse, overlaps)), 0)
         return self._replace(
             curvatures=jnp.where(new, jnp.where(valid, curvature, 0), self.curvatures),
             inverse=jnp.where(new, column[:, None], inverse),
@@ -65,10 +66,10 @@ class _Memory(NamedTuple):
 
     def solve(self, gradient: Weights) -> Weights:
         """The two-loop recursion, with each loop as one product."""
-        first = _dot(self.inverse, _products(self.steps, gradient))
-        middle = self.scale * (gradient - _dot(self.changes.T, first))
-        second = _dot(self.inverse.T, self.curvatures * first - _products(self.changes, middle))
-        return middle + _dot(self.steps.T, second)
+        first = _matvec(self.inverse, _products(self.steps, gradient))
+        middle = self.scale * (gradient - _matvec(self.changes.T, first))
+        second = _matvec(self.inverse.T, self.curvatures * first - _products(self.changes, middle))
+        return middle + _matvec(self.steps.T, second)
 
 
 class _State(NamedTuple):
@@ -103,9 +104,9 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
         )
         memory = memory.store(count, step, best.gradient - point.gradient)
         gain, rounding = best.value - point.value, 8 * eps * jnp.abs(point.value)
-        accepted = (gain >= 1e-4 * _dot(step, best.gradient) - rounding) & (rounding < jnp.inf)
+        accepted = (gain >= 1e-4 * dot(step, best.gradient) - rounding) & (rounding < jnp.inf)
         best = select(accepted & ~done, point, best)
-        squares, slope = _dot(best.w, best.w), _dot(best.gradient, best.gradient)
+        squares, slope = dot(best.w, best.w), dot(best.gradient, best.gradient)
         # Every length is a ratio of the objective's own numbers, so units do not matter.
         guess = jnp.minimum(jnp.abs(best.value) / slope, _or_inf(squares / jnp.abs(best.value)) / 2)
         guess = jnp.where((guess > 0) & (guess < jnp.inf), guess, 1)
@@ -130,7 +131,7 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
         searching, advance, (jnp.int32(0), in_each_lane(first, start))
     )
     finite = jnp.isfinite(best.value)
-    sure = done & (stalls <= PATIENCE) & (_dot(best.gradient, best.gradient) > 0)
+    sure = done & (stalls <= PATIENCE) & (dot(best.gradient, best.gradient) > 0)
     near = is_flat(best, memory.diagonal, NEARLY)
     # The last step is taken unchecked, and shrinks the error a few times more.
     return Search(jnp.where(sure, best.w - final_step, best.w), done & finite & near, finite, ~sure)
@@ -138,12 +139,12 @@ def lbfgs(objective: Objective, start: Weights, max_steps: int) -> Search:
 
 def _products(matrix: Array, vector: Array) -> Array:
     """XLA vectorises a true product, which repays the call only on long vectors."""
-    return matrix @ vector if len(vector) > _SHORT else _dot(matrix, vector)
+    return matrix @ vector if len(vector) > _SHORT else _matvec(matrix, vector)
 
 
-def _dot(first: Array, second: Array) -> Array:
-    """Over the last axis. Written out it fuses, where vmap would make many tiny products."""
-    return (first * second).sum(axis=-1)
+def _matvec(matrix: Array, vector: Array) -> Array:
+    """Written out it fuses, where vmap would make many tiny products."""
+    return (matrix * vector).sum(axis=-1)
 
 
 def _or_inf(size: Scalar) -> Scalar:

@@ -16,6 +16,7 @@ from jgibbs.errors import InputError
 from jgibbs.optimize.implicit import step_cost
 from jgibbs.simulation import Experiment
 from jgibbs.simulation.lanes import count_parameters
+from jgibbs.simulation.learner import CONVEX_PASSES
 from jgibbs.simulation.span import in_own_span, uses_span
 from jgibbs.simulation.statistics import Selection
 from jgibbs.simulation.world import World
@@ -25,7 +26,6 @@ _FOR_ALL_PROGRAMS = 2**19  # of a size that the sweep has
 _FOR_ONE_PROGRAM = 2**17
 _FOR_A_LATER_SWEEP = 2**14  # in one cell, as that sweep may never come
 _UNNOTICED = 2**11
-_LONG_TRAINING = 64  # times the work of a convex minimiser
 _USUAL_ROOM = 64
 # Renard's preferred numbers, which most round sizes are. From 100 on, there are ten to a decade.
 _SMALL_ROOMS, _ROOMS = (16, 25, 40, 64), (100, 125, 160, 200, 250, 320, 400, 500, 640, 800)
@@ -126,10 +126,7 @@ def _preferred(n: int) -> int:
 
 def _effort(cell: Experiment) -> int:
     """Its work on a row, against that of one convex fit."""
-    learner = cell.learner
-    is_short = learner.is_smooth_and_convex and not learner.solver.start_matters
-    steps = 1 if is_short and not learner.runs_chains else _LONG_TRAINING
-    return steps * max(1, learner.method.round_count)
+    return max(1, cell.learner.passes // CONVEX_PASSES)
 
 
 def _largest(sizes: Iterator[Sizes]) -> Sizes:

@@ -38,9 +38,10 @@ from jgibbs.methods.rounds import student_is_teacher, student_risk, train_studen
 from jgibbs.optimize import minimise
 from jgibbs.samplers.default import default_sampler
 from jgibbs.simulation.gibbs import draw_posterior, find_mode
-from jgibbs.solvers import Minimiser
+from jgibbs.solvers import Descent, Minimiser
 
 _MINIMISER = Minimiser()
+CONVEX_PASSES, _OTHER_PASSES = 20, 1500  # over the rows, for one fit
 
 
 class Labeled(NamedTuple):
@@ -119,6 +120,18 @@ class Learner(eqx.Module):
     @property
     def runs_chains(self) -> bool:
         return self.alpha is not None and (self.sampler is not None or not self.model.quadratic)
+
+    @property
+    def passes(self) -> int:
+        """About how often a trial reads its rows, or a batch of them. Its cost follows this."""
+        if isinstance(self.solver, Descent):
+            each = self.solver.train_steps
+        elif self.is_smooth_and_convex and not (self.runs_chains or self.solver.start_matters):
+            each = CONVEX_PASSES
+        else:
+            each = _OTHER_PASSES
+        # Each round reads only its own among the fresh pools.
+        return each * max(1, self.method.round_count // self.method.pools)
 
     def unroll(self, key: PRNGKeyArray, trial: Trial) -> Path:
         """The method's rounds, for `train` with the same key."""

@@ -11,7 +11,6 @@ from jgibbs.compiler.precision import check_dtype
 from jgibbs.errors import InputError, check_seed, whole_number
 from jgibbs.runner.plan import Group
 from jgibbs.simulation.lanes import power_of_two
-from jgibbs.solvers import Descent
 from jgibbs.tuning.domain import Domain
 from jgibbs.uncertainty import MIN_TRIALS
 
@@ -27,7 +26,6 @@ USUAL_STEPS = 120
 _WORK_FOR_A_RULE = 5e9
 _RULES_FOR_A_DESCENT = 15  # in a gradient's trials, each of which costs about two of a rule's
 _RULES_FOR_INTERVALS = 30
-_CONVEX_PASSES, _OTHER_PASSES = 20, 1500  # over the rows, for one fit
 _NUMBERS_IN_A_BATCH = 2**17
 _FEWEST_BATCHES, _USUAL_BATCHES, _MOST_BATCHES = 24, 144, 240
 _BATCHES_FOR_A_SWEEP = 32
@@ -163,15 +161,7 @@ class Budget(NamedTuple):
 def _work_of_a_trial(group: Group) -> int:
     """Right to a factor of about three, over problems whose costs differ by a factor of 10⁵."""
     (learner,), rows = group.learners, sum(group.sizes)
-    method, solver = learner.method, learner.solver
-    if isinstance(solver, Descent):
-        passes, rows = solver.train_steps, solver.rows_a_step(rows)
-    elif learner.is_smooth_and_convex and not (learner.runs_chains or solver.start_matters):
-        passes = _CONVEX_PASSES
-    else:
-        passes = _OTHER_PASSES
-    fits = max(1, method.round_count // method.pools)  # `rows` holds every round's fresh pool
-    return max(1, fits * passes * rows * group.parameters)
+    return max(1, learner.passes * learner.solver.rows_a_step(rows) * group.parameters)
 
 
 def _rounded(count: int, low: int, high: int) -> int:
