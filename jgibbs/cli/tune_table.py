@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _METHOD = "self-training"
 _THRESHOLDS = ("threshold", "confidence")
 _OWN_OPTIONS = ("source", "param", "model", "standardize", "seed", "out", "overwrite")
+_IMPLIED = {"objective": "error_rate", "per": "class"}  # what the choice does anyway
 # A labeled table with a few gaps is still one to simulate on.
 _LEAST_UNLABELED = 20
 
@@ -67,8 +68,9 @@ def _rule(settings: ExperimentOptions) -> dict[str, Any]:
     if given.get("method") == ["pseudo-label"]:
         del given["method"]
     own = {*_OWN_OPTIONS, *settings.table_options}
-    if options.names_in(context.params["objective"]) == ["error_rate"]:
-        own.add("objective")
+    for name, value in _IMPLIED.items():
+        if options.names_in(context.params[name] or "") == [value]:
+            own.add(name)
     taken = settings_of(_METHOD).keys() - set(_THRESHOLDS)
     refused = [name for name in context.params if settings.was_given(name) and name not in own]
     refused += [name for name in given if name not in taken]

@@ -120,7 +120,7 @@ def test_one_label_a_class_and_as_many_rounds_as_classes(classes):
 def test_tune_classifies_a_partly_labeled_file(run):
     x, y, _, _ = skewed(0)
     write(x, y)
-    command = "tune rows.csv --labeler hard --rounds 3 --param confidence --out tuned"
+    command = "tune rows.csv --labeler hard --rounds 3 --param confidence --per class --out tuned"
     printed = run(command)
     model = SelfTrainingClassifier(confidence="auto", **HARD).fit(x, y)
     assert str(model.choice_.named(["no", "yes"])) in printed and "held-out" in printed
@@ -136,7 +136,7 @@ def test_tune_classifies_a_partly_labeled_file(run):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--per class", "--per does not apply"),
+        ("--per class,round", "--per does not apply"),
         ("--objective risk", "--objective does not apply"),
         ("--flip 0.1", "--flip does not apply"),
         ("--confidence 0.9", "--confidence does not apply"),

@@ -88,7 +88,7 @@ class ThresholdChoice:
             return "Chosen: no pseudo-labels at all, which is supervised learning."
         shown = _as_probabilities(threshold)
         if np.allclose(expit(threshold), 1 / len(threshold)):
-            shown += ", which every row reaches"
+            shown += ", which every row reaches, so the labeler alone decides"
         elif len(threshold) > _MOST_LISTED:
             shown += ", depending on the class"
         else:
