@@ -65,6 +65,10 @@ class DataDefaults(Part):
         """The number of trials in a block."""
         return BLOCK_SIZE
 
+    def precomputed(self) -> Self:
+        """The same source, holding what every trial would otherwise compute from its settings."""
+        return self
+
     def draw(self, key: PRNGKeyArray, sizes: Sizes) -> list[Sample]:
         """For each of `sizes`, one sample for each trial of a block."""
         keys = jax.random.split(key, (len(sizes), self.block_size(sizes)))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -60,6 +61,7 @@ class GaussianMixture(Data):
     covariance: Setting = setting(None, ndim=3, option=False)
     intercept: bool = flag(False)
     whole_rows: bool = flag(False)
+    _known_root: Array | None = eqx.field(default_factory=lambda: None, init=False, repr=False)
 
     _sealed = ("sample",)
     _always_finite = True
@@ -170,7 +172,11 @@ class GaussianMixture(Data):
         return self.from_raw((centres + noise).T), y
 
     def with_unlabeled_shares(self, shares: Setting) -> Self:
-        return self.replace(class_prior=freeze(shares) if is_traced(shares) else shares)
+        changed = self.replace(class_prior=freeze(shares) if is_traced(shares) else shares)
+        return changed._with_root(self._known_root)
+
+    def precomputed(self) -> Self:
+        return self._with_root(self._root)
 
     def sample_outliers(self, key: PRNGKeyArray, wanted: Bool[Array, " rows"]) -> Array:
         """N(0, Σ), with the average of the classes' covariances."""
@@ -191,6 +197,8 @@ class GaussianMixture(Data):
     @property
     def _root(self) -> Float[Array, "*classes d d"] | None:
         """The Cholesky factor of Σ/σ², or None for the identity."""
+        if self._known_root is not None:
+            return self._known_root
         if self.covariance is not None:
             return _cholesky(self.covariance)
         if self.correlation is None:
@@ -199,6 +207,9 @@ class GaussianMixture(Data):
         # A running product, since a power has no derivative at ρ = 0.
         powers, lag = jnp.cumprod(jnp.where(index > 0, rho, 1)), index[:, None] - index
         return jnp.tril(powers[jnp.abs(lag)]) * jnp.where(index > 0, jnp.sqrt(1 - rho**2), 1)
+
+    def _with_root(self, root: Array | None) -> Self:
+        return eqx.tree_at(lambda data: data._known_root, self, root, is_leaf=lambda x: x is None)
 
     def _check_covariance(self) -> None:
         matrix = self.covariance
@@ -234,6 +245,7 @@ def check_covariance_size(shape: tuple[int, ...]) -> None:
         )
 
 
+@jax.jit
 def _cholesky(covariance: Setting) -> Float[Array, "*classes d d"]:
     """A lower triangular root, even of a singular matrix. A constant feature stays constant."""
     covariance = jnp.asarray(covariance, float)

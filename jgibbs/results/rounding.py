@@ -1,11 +1,11 @@
 """Write an estimate with the digits that its standard error supports."""
 
+import functools
+import json
 import math
 
 import numpy as np
 import xarray as xr
-
-from jgibbs.results.contents import settings_of
 
 NO_NUMBER = "–"
 
@@ -36,9 +36,15 @@ def with_error(mean: float, se: float, noise: float = 1e-15) -> str:
 
 def rounding_noise(result: xr.Dataset, name: str) -> xr.DataArray:
     """In each cell, the error that arithmetic alone leaves in a statistic, in its own units."""
-    dtype = settings_of(result).get("dtype", "float64")
+    dtype = _dtype_in(result.attrs.get("settings", "{}"))
     terms = result.get(_DIFFERENCE_OF.get(name, name), result[name])
     return 4 * float(np.finfo(dtype).eps) * abs(terms).fillna(0)
+
+
+@functools.lru_cache(1)
+def _dtype_in(settings: str) -> str:
+    """Cached, as settings that hold a covariance are slow to parse."""
+    return json.loads(settings).get("dtype", "float64")
 
 
 def _plain(mean: float, se: float) -> str:

@@ -42,20 +42,25 @@ def cell_ids(plan: Plan, experiments: Sequence[Experiment], wanted: Selection) -
 
 def experiment_ids(experiments: Sequence[Experiment], wanted: Selection, dtype: str) -> list[str]:
     """Of each one's settings and statistics, any code of the user's, and how its rows are drawn."""
-    seen: dict[int, Any] = {}  # cells share their tables, which are slow to digest
-    digests: dict[int, str] = {}
+    # Cells share their tables and covariances, which are slow to digest and slower to write out.
+    seen: dict[int, Any] = {}
+    for array in _arrays((experiments, wanted)):
+        if array.ndim and id(array) not in seen:
+            seen[id(array)] = [array.shape, array_digest(array)], array
     measures = describe(wanted.parts), sorted(wanted.if_cheap)
     ids = []
     for cell in experiments:
         settings = describe(cell, seen=seen) | {"lam": float(cell.lam), "held": None}
-        code = _users_code(cell, wanted, dtype, digests)
+        code = _users_code(cell, wanted, dtype, seen)
         ids.append(digest([settings, measures, code, uses_span(cell, wanted)]))
     return ids
 
 
-def _users_code(
-    experiment: Experiment, wanted: Selection, dtype: str, digests: dict[int, str]
-) -> list[str]:
+def _arrays(parts: Any) -> list:
+    return [leaf for leaf in jax.tree.leaves(parts) if eqx.is_array(leaf)]
+
+
+def _users_code(experiment: Experiment, wanted: Selection, dtype: str, seen: dict) -> list:
     """The traced program and its inputs, where jgibbs's own source does not settle them."""
     if not holds_foreign_code((experiment, wanted)):
         return []
@@ -65,9 +70,7 @@ def _users_code(
     inputs = Cell.of(experiment), experiment.world, wanted
     with precision(dtype):
         program = _one_block.digest(*inputs, Sizes(n, min(n, pool), other), width)
-    arrays = [leaf for leaf in jax.tree.leaves((experiment, wanted)) if eqx.is_array(leaf)]
-    digests.update({id(array): array_digest(array) for array in arrays if id(array) not in digests})
-    return [program, *(digests[id(array)] for array in arrays)]
+    return [program, describe(_arrays((experiment, wanted)), seen=seen)]
 
 
 @outermost_jit

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import equinox as eqx
+import numpy as np
 import xarray as xr
 
 from jgibbs.compiler.digest import array_digest, is_foreign
@@ -39,7 +40,7 @@ def describe(value: Any, *, is_setting: bool = True, seen: dict | None = None) -
         return seen[id(value)][0]
     if eqx.is_array(value):
         if is_setting or value.ndim == 0:
-            return describe(value.tolist())
+            return describe(value.tolist()) if np.isinf(value).any() else value.tolist()
         # A table's rows and a network's weights stay out of the result.
         return {"shape": list(value.shape), "sha256": array_digest(value)}
     if isinstance(value, list | tuple):

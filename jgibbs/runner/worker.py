@@ -151,6 +151,7 @@ class Worker:
                     stacked = dataclasses.replace(stacked, learner=learner)
                 calls.append((sum(rows, []), len(cells), program.width, put(stacked)))
         world, model, solver = put((group.padded.world, group.model, solver))
+        world = world.precomputed()
         return world, model, solver, put(self._plan.wanted), _optimum(world, model), calls
 
     def _halve(self, cells: int, chunk: int) -> bool:

@@ -97,6 +97,7 @@ def run_blocks(
         return found, found.flat(), block.log_chance
 
     with jax.default_matmul_precision("highest"):
+        world = world.precomputed()
         optimum = population_optimum(world, model) if wanted.needs_optimum else None
         found, raw, log_chance = map_in_lanes(run, jnp.arange(blocks), lanes // BLOCK_SIZE)
     for name, values in found.values.items() if log_chance is not None else ():

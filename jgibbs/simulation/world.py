@@ -117,6 +117,16 @@ class World(eqx.Module):
             gaussians = None if gaussians is None else change.move(gaussians)
         return gaussians
 
+    def precomputed(self) -> "World":
+        """For use in a loop over trials, out of which XLA would not move a Cholesky factor."""
+
+        def is_source(part: Any) -> bool:
+            return isinstance(part, Data)
+
+        return jax.tree.map(
+            lambda part: part.precomputed() if is_source(part) else part, self, is_leaf=is_source
+        )
+
     def check(self, sizes: Sizes) -> None:
         """Raise `InputError` if a setting has no meaning for its source, or asks too much of it."""
         if self.data.class_names == ():

@@ -44,6 +44,39 @@ def test_risks_are_exact(rows, model, x64):
         assert_agrees(values.mean(), values.std() / len(y) ** 0.5, expected, max_se=0.01)
 
 
+def test_a_precomputed_mixture_draws_the_same_rows_and_factors_nothing():
+    key, ready = jax.random.key(0), MIXTURE.precomputed()
+    np.testing.assert_allclose(ready.sample(key, 9)[0], MIXTURE.sample(key, 9)[0], atol=1e-6)
+
+    def factors(data):
+        return "cholesky" in str(jax.make_jaxpr(lambda key: data.sample(key, 9))(key))
+
+    assert factors(MIXTURE) and factors(ready.replace(covariance=2 * COVARIANCES))
+    assert not factors(ready) and not factors(ready.with_unlabeled_shares(np.float64(0.6)))
+
+
+def test_scaling_the_covariance_has_the_gradient_of_scaling_sigma(x64):
+    covariances = COVARIANCES + np.eye(3)
+    mixture = jg.GaussianMixture(MEANS, covariance=covariances)
+    experiment = jg.Experiment(mixture, jg.MeanEstimation(), jg.Supervised(), n=8)
+
+    def risk(scale, sigma):
+        changed = experiment.set(covariance=scale**2 * covariances, sigma=sigma)
+        return jg.estimate(changed, jax.random.key(0), 128, "risk")["risk"].mean
+
+    by_scale, by_sigma = jax.jit(jax.grad(risk, (0, 1)))(1.0, 1.0)
+    assert by_sigma > 1
+    np.testing.assert_allclose(by_scale, by_sigma, rtol=1e-8)
+
+
+def test_another_covariance_does_not_resume_a_sweep(tmp_path):
+    experiment = jg.Experiment(MIXTURE, jg.MeanEstimation(), jg.Supervised(), n=8)
+    options = {"trials": 128, "statistics": "risk", "out": tmp_path}
+    first = jg.sweep(experiment, **options)
+    wider = jg.sweep(experiment.set(covariance=2 * COVARIANCES), overwrite=True, **options)
+    assert wider["risk"] > 1.1 * first["risk"]
+
+
 def test_a_twin_of_three_classes_is_in_the_tables_scaled_units():
     x = np.random.default_rng(0).normal(5, 3, (60, 2))
     table = jg.Table(x, np.repeat(["c", "a", "b"], [10, 20, 30]))
