@@ -41,7 +41,9 @@ def literal(text: str) -> str:
 
 
 def wrapped(text: str, width: int) -> str:
-    return literal(textwrap.fill(text, width, break_on_hyphens=False))
+    """With no break between a name and its value."""
+    joined = text.replace(" = ", "\xa0=\xa0")
+    return literal(textwrap.fill(joined, width, break_on_hyphens=False).replace("\xa0", " "))
 
 
 def axis_label(name: str) -> str:

@@ -23,7 +23,6 @@ from jgibbs.plot.style import (
     add_legend,
     add_panel_legend,
     axes_or_new,
-    spread,
 )
 from jgibbs.results.contents import check_statistic, flatten
 from jgibbs.results.names import symbol
@@ -37,7 +36,7 @@ _ENDS = {"low end": r"$\downarrow$", "high end": r"$\uparrow$", "flat": r"$\updo
 _STEP_COLOURS, _TUNED_COLOUR = COLOURS[1:4], COLOURS[4]
 _COMPARED = {"supervised": "--", "every row": ":", "one threshold": "-."}
 _ROUND_CONFIDENCES = np.array([0.001, 0.01, 0.1, 0.25, 0.5, 0.75, *(1 - 0.1 ** np.arange(1, 7))])
-_MOST_TICKS = 6
+_MOST_TICKS = 5
 
 
 def tuning_path(tuned: "Tuned", statistic: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -213,11 +212,14 @@ def _as_log_odds(axis: Axis, low: float, high: float) -> None:
     from jgibbs.tuning.result import in_digits
 
     axis.axes.set(**{f"{axis.axis_name}scale": "logit"})  # type: ignore[attr-defined]
-    ticks = np.array([tick for tick in _ROUND_CONFIDENCES if low - 1e-9 <= tick <= high])
-    if len(ticks) > 2:
-        ticks = ticks[spread(len(ticks), _MOST_TICKS)]
-    else:
-        ticks = expit(np.linspace(logit(low), logit(high), 3))
+    ticks: list[float] = []
+    span = np.clip([low, high], _ROUND_CONFIDENCES[0], _ROUND_CONFIDENCES[-1])
+    room = np.ptp(logit(span)) / _MOST_TICKS  # for one label
+    for tick in _ROUND_CONFIDENCES:
+        if low - 1e-9 <= tick <= high and (not ticks or logit(tick) - logit(ticks[-1]) >= room):
+            ticks.append(tick)
+    if len(ticks) < 3:
+        ticks = list(expit(np.linspace(logit(low), logit(high), 3)))
     axis.set_ticks(ticks, list(map(in_digits, ticks)))
     axis.set_minor_locator(NullLocator())
     axis.set_label_text(f"{axis.get_label_text()}, log-odds scale")
