@@ -64,7 +64,8 @@ class Progress:
         while not self._ended.wait(max(SECONDS_BETWEEN_LINES, (time.monotonic() - opened) / 10)):
             parts = [f"{self.done:,} of {self.total:,} {self._unit}", self._note]
             if new := self.done - self._done_before:
-                left = (time.monotonic() - self._started) * max(0, self.total - self.done) / new
+                # The time since the last step may yet turn out not to be `timed`.
+                left = (self._advanced - self._started) * max(0, self.total - self.done) / new
                 parts.append(f"about {tqdm.format_interval(left)} left")
             elapsed = tqdm.format_interval(time.monotonic() - opened)
             print(f"[{elapsed}] {', '.join(filter(None, parts))}", file=sys.stderr, flush=True)
