@@ -75,6 +75,8 @@ def _rule(settings: ExperimentOptions) -> dict[str, Any]:
     refused = [name for name in context.params if settings.was_given(name) and name not in own]
     refused += [name for name in given if name not in taken]
     refused += [f"{name} with several values" for name in given if len(given[name]) > 1]
+    model = settings.model and settings.model.lower()
+    refused += ["model mlp"] if model == "mlp" else []
     if refused:
         raise InputError(
             f"--{refused[0].replace('_', '-')} does not apply to a partly labeled file, whose "
@@ -83,5 +85,4 @@ def _rule(settings: ExperimentOptions) -> dict[str, Any]:
     rule = {name: values[0] for name, values in given.items()}
     if rule.get("eta") == 0:
         raise InputError("with --eta 0 the unlabeled rows weigh nothing, so no threshold is best")
-    model = settings.model and settings.model.lower()
     return rule | {"model": model, "standardize": settings.standardize}

@@ -138,6 +138,7 @@ def test_tune_classifies_a_partly_labeled_file(run):
     [
         ("--per class,round", "--per does not apply"),
         ("--objective risk", "--objective does not apply"),
+        ("--model mlp", "--model mlp does not apply"),
         ("--flip 0.1", "--flip does not apply"),
         ("--confidence 0.9", "--confidence does not apply"),
         ("--nu 0.1,1", "--nu with several values does not apply"),
